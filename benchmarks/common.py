@@ -1,0 +1,14 @@
+"""What the benchmarks share."""
+
+import os
+import sys
+from pathlib import Path
+
+
+def data_folder() -> Path:
+    """The folder of real videos and captions. Exits, saying why, where it is absent."""
+    folder = Path(os.environ.get("DIVCAP_DATA") or Path(__file__).parents[2] / "shared" / "data")
+    if not folder.is_dir():
+        print("skipped: the research data is not here; set DIVCAP_DATA to its folder")
+        sys.exit(0)
+    return folder

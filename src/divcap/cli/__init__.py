@@ -1,0 +1,23 @@
+"""The `divcap` command. Each subcommand imports its heavy parts when it runs."""
+
+import sys
+
+import typer
+
+from divcap.errors import DivcapError, UsageError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _describe() -> None:
+    """Describe a video with a set of different, correct captions."""
+
+
+def main() -> None:
+    """Exit with 0 for success, 1 when some input failed, 2 for a wrong call."""
+    try:
+        app(prog_name="divcap")
+    except DivcapError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

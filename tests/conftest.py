@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real videos and captions, which is not part of the repository."""
+    folder = Path(os.environ.get("DIVCAP_DATA") or Path(__file__).parents[2] / "shared" / "data")
+    if not folder.is_dir():
+        pytest.skip("the research data is not here; set DIVCAP_DATA to its folder")
+    return folder
