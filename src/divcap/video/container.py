@@ -1,0 +1,211 @@
+"""Opening a video file safely and reading its packets."""
+
+import os
+import stat
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+import av.logging
+from av.container import InputContainer
+from av.stream import Discard, Disposition
+
+from divcap.errors import VideoError
+
+MAX_PIXELS = 16384 * 8640
+_MAX_ERRORS_IN_A_ROW = 100
+
+# Only formats that hold their own data. Playlists, concat scripts and the like would open other files.
+_FORMATS = (
+    "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dv,rm,nut,wtv,ivf,yuv4mpegpipe,"
+    "h264,hevc,m4v,mpegvideo,obu,mjpeg,"
+    "gif,apng,image2,gif_pipe,jpeg_pipe,png_pipe,webp_pipe,bmp_pipe,tiff_pipe,"
+    "mp3,wav,flac,aac"  # Opened only to say that they have no video.
+)
+_OPTIONS = {
+    "format_whitelist": _FORMATS,
+    "protocol_whitelist": "file",
+    "pattern_type": "none",  # "%d" in an image's name is not a sequence of files.
+    "max_pixels": str(MAX_PIXELS),
+}
+_PLAYLIST_MARKS = (b"#EXTM3U", b"ffconcat", b"file '", b"<MPD", b"[playlist]")
+_LOG_LOCK = threading.RLock()
+
+
+class Container:
+    """A file's main video stream. `damaged` turns true once anything read from it was broken."""
+
+    def __init__(self, path: str | os.PathLike[str], threads: int = 1) -> None:
+        self.path = path
+        self.size = _size_of(path)
+        self.threads = threads
+        self.damaged = False
+        self._open()
+
+    def _open(self) -> None:
+        self.file = _open_file(self.path)
+        try:
+            self.stream = _main_stream(self.path, self.file)
+        except VideoError:
+            self.file.close()
+            raise
+        for other in self.file.streams:
+            if other.index != self.stream.index:
+                other.discard = Discard.all
+        self.decoder = self.stream.codec_context
+        self.decoder.options = {"max_pixels": str(MAX_PIXELS)}
+        self.decoder.thread_type = "FRAME"
+        self.decoder.thread_count = self.threads
+        self.tick = float(self.stream.time_base or 1)
+        self.frame_seconds = 1 / float(self.stream.guessed_rate or self.stream.average_rate or 25)
+        self._length_bytes = _nal_length_bytes(self.decoder.name, self.decoder.extradata)
+        self._at_start = True
+
+    def close(self) -> None:
+        self.file.close()
+
+    @property
+    def declared_seconds(self) -> float | None:
+        """The video stream's length according to the header, where the header states one."""
+        if self.file.format.name == "avi":
+            return self.stream.frames * self.tick
+        if self.file.format.name.startswith("mov") and self.stream.duration:
+            return self.stream.duration * self.tick
+        return None
+
+    def seek(self, position: int, *, in_bytes: bool = False) -> bool:
+        """Move near a timestamp (in ticks) or a byte. False if this file cannot."""
+        self._at_start = False
+        try:
+            self.file.seek(position, stream=self.stream, unsupported_byte_offset=in_bytes)
+        except (av.FFmpegError, OverflowError):
+            return False
+        return True
+
+    def rewind(self) -> None:
+        """Go back to the first packet. Reopening works for every format; seeking does not."""
+        if not self._at_start:
+            self.close()
+            self._open()
+
+    def packets(self) -> Iterator[av.Packet]:
+        """The stream's packets from the current position, carrying on past unreadable ones."""
+        self._at_start = False
+        errors = 0
+        while errors < _MAX_ERRORS_IN_A_ROW:
+            try:
+                for packet in self.file.demux(self.stream):
+                    if packet.size:
+                        errors = 0
+                        if packet.is_corrupt or not _is_well_framed(packet, self._length_bytes):
+                            self.damaged = True
+                        yield packet
+                return
+            except IndexError:
+                # PyAV trips at the end of a file in which a new stream appeared part-way.
+                return
+            except av.FFmpegError:
+                self.damaged = True
+                errors += 1
+
+    def decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
+        """The frames that `packet` completes. None drains the decoder and readies it for a keyframe."""
+        try:
+            frames = self.decoder.decode(packet)
+        except av.FFmpegError:
+            self.damaged = True
+            frames = []
+        if packet is None:
+            self.decoder.flush_buffers()
+        if any(frame.is_corrupt for frame in frames):
+            self.damaged = True
+        return frames
+
+    @contextmanager
+    def watching_log(self) -> Iterator[None]:
+        """Notice damage that the demuxer skips and only logs, as Matroska's does.
+
+        PyAV's log settings are global and can deadlock decoder threads, so decode nothing in this block.
+        """
+        with _LOG_LOCK, av.logging.Capture() as messages:
+            level, skip_repeated = av.logging.get_level(), av.logging.get_skip_repeated()
+            av.logging.set_level(av.logging.ERROR)
+            av.logging.set_skip_repeated(False)
+            try:
+                yield
+            finally:
+                av.logging.set_level(level)
+                av.logging.set_skip_repeated(skip_repeated)
+        if any(source == self.file.format.name for _, source, _ in messages):
+            self.damaged = True
+
+
+def _size_of(path: str | os.PathLike[str]) -> int:
+    try:
+        status = Path(path).stat()
+    except FileNotFoundError:
+        raise VideoError(path, "no such file") from None
+    except (OSError, ValueError) as error:
+        raise VideoError(path, f"cannot read: {getattr(error, 'strerror', error)}") from error
+    if not stat.S_ISREG(status.st_mode):
+        raise VideoError(path, "not a regular file")
+    if status.st_size == 0:
+        raise VideoError(path, "the file is empty")
+    return status.st_size
+
+
+def _open_file(path: str | os.PathLike[str]) -> InputContainer:
+    try:
+        # The prefix stops FFmpeg from reading a colon in the name as a protocol.
+        return av.open(f"file:{Path(path).absolute()}", options=_OPTIONS, metadata_errors="replace")
+    except av.FFmpegError as error:
+        raise VideoError(path, _why_unopenable(path)) from error
+
+
+def _why_unopenable(path: str | os.PathLike[str]) -> str:
+    try:
+        with Path(path).open("rb") as file:
+            head = file.read(512)
+    except OSError as error:
+        return f"cannot read: {error.strerror}"
+    if any(mark in head for mark in _PLAYLIST_MARKS):
+        return "a playlist or script that points to other files, not a video"
+    if head[4:8] == b"ftyp":
+        return "the MP4 index is missing or damaged, as after an unfinished recording or download"
+    return "not a video in a known format, or its header is damaged"
+
+
+def _main_stream(path: str | os.PathLike[str], file: InputContainer) -> av.VideoStream:
+    streams = [s for s in file.streams.video if not s.disposition & Disposition.attached_pic]
+    if not streams:
+        raise VideoError(path, "no video stream" + (", only audio" if file.streams.audio else ""))
+    streams = [s for s in streams if s.codec_context is not None]
+    if not streams:
+        raise VideoError(path, "no decoder for this video's codec")
+    stream = max(streams, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height))
+    if stream.width * stream.height > MAX_PIXELS:
+        raise VideoError(path, f"{stream.width}x{stream.height} is over the limit of {MAX_PIXELS:,} pixels")
+    return stream
+
+
+def _nal_length_bytes(codec: str, extradata: bytes | None) -> int:
+    """The size of the length before each unit of an H.264 or HEVC packet; 0 where there is none."""
+    place = {"h264": 4, "hevc": 21}.get(codec)
+    if place is None or not extradata or extradata[0] != 1 or len(extradata) <= place:
+        return 0
+    return (extradata[place] & 3) + 1
+
+
+def _is_well_framed(packet: av.Packet, length_bytes: int) -> bool:
+    """Whether the units' lengths add up to the packet's, which finds most damage without decoding."""
+    if not length_bytes:
+        return True
+    data, position = memoryview(packet), 0
+    while position + length_bytes < len(data):
+        length = int.from_bytes(data[position : position + length_bytes], "big")
+        if length == 0:
+            return False
+        position += length_bytes + length
+    return position <= len(data)

@@ -1,0 +1,200 @@
+"""Decoding in another process, where a hang or a crash costs only one file."""
+
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, suppress
+from dataclasses import asdict
+from itertools import groupby
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from divcap.errors import DivcapError, UsageError, VideoError
+from divcap.video.frames import Frames, FrameSpec, SceneSpec
+from divcap.video.messages import receive, send
+
+TIME_LIMIT = 300.0
+_START_SECONDS = 120.0
+_AHEAD = 4
+# A plain interpreter, because multiprocessing would run the caller's script again.
+_PROGRAM = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); from divcap.video.worker import serve; serve()"
+)
+
+P = TypeVar("P", bound=str | os.PathLike[str])
+T = TypeVar("T")
+
+
+class IsolatedDecoder:
+    """A worker process that decodes one file at a time and is replaced when it hangs or dies.
+
+        with IsolatedDecoder() as decoder:
+            for path, frames_or_error in decoder.map(paths, spec):
+                ...
+
+    The worker starts at once, so create the decoder before loading a model. A file fails when
+    `time_limit` seconds pass without its frames or, while scenes are split, without progress.
+    Threads may share a decoder; they take turns.
+    """
+
+    def __init__(self, *, time_limit: float = TIME_LIMIT) -> None:
+        if not 0 < time_limit <= threading.TIMEOUT_MAX:
+            raise UsageError(f"the time limit must be a positive number of seconds, not {time_limit:g}")
+        self._time_limit = time_limit
+        self._turn = threading.Lock()
+        self._closed = False
+        self._start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._closed = True
+        self._process.kill()
+        self._process.wait()
+        # A thread that is still reading closes the pipes itself.
+        if self._turn.acquire(blocking=False):
+            self._stop()
+            self._turn.release()
+
+    def sample(self, path: str | os.PathLike[str], spec: FrameSpec) -> Frames:
+        """As `sample_frames`. Raises VideoError."""
+        (frames,) = self.parts(path, spec)
+        return frames
+
+    def parts(
+        self, path: str | os.PathLike[str], spec: FrameSpec, scenes: SceneSpec | None = None
+    ) -> Generator[Frames, None, None]:
+        """The frames of each scene in turn, or of the whole video as one part. Raises VideoError."""
+        request = {
+            "path": str(Path(path).absolute()),
+            "spec": asdict(spec),
+            "scenes": scenes and asdict(scenes),
+        }
+        with self._turn:
+            self._ensure_ready()
+            reply: dict[str, Any] = {}
+            try:
+                with suppress(OSError):  # A dead worker is noticed when its reply is read.
+                    send(self._requests, request)
+                while "done" not in reply:
+                    reply = self._receive(path, self._time_limit)
+                    if "error" in reply:
+                        raise VideoError(path, reply["error"])
+                    if "frames" in reply:
+                        yield reply["frames"]
+            finally:
+                if "done" not in reply and "error" not in reply:
+                    self._stop()
+
+    def map(self, paths: Iterable[P], spec: FrameSpec) -> Iterator[tuple[P, Frames | VideoError]]:
+        """Each path with its frames or its error, in order. A few files are decoded ahead."""
+        for path, parts in self.map_parts(paths, spec):
+            *_, last = parts
+            yield path, last
+
+    def map_parts(
+        self, paths: Iterable[P], spec: FrameSpec, scenes: SceneSpec | None = None
+    ) -> Iterator[tuple[P, Iterator[Frames | VideoError]]]:
+        """Each path with its parts, which an error ends. Use up one path's parts before the next path."""
+
+        def decode_all() -> Generator[tuple[int, P, Frames | VideoError], None, None]:
+            for number, path in enumerate(paths):
+                try:
+                    with closing(self.parts(path, spec, scenes)) as parts:
+                        for frames in parts:
+                            yield number, path, frames
+                except VideoError as error:
+                    yield number, path, error
+
+        with closing(_ahead(decode_all())) as decoded:
+            for (_, path), group in groupby(decoded, key=lambda item: item[:2]):
+                yield path, (part for _, _, part in group)
+
+    def _start(self) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _PROGRAM, json.dumps([str(entry) for entry in sys.path])],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            # Ctrl-C is for the parent. In the worker it would look like a crash on a healthy file.
+            start_new_session=True,
+        )
+        assert self._process.stdin and self._process.stdout
+        self._requests, self._replies = self._process.stdin, self._process.stdout
+        self._is_ready = False
+
+    def _stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._replies.close()
+        with suppress(OSError):
+            self._requests.close()
+
+    def _ensure_ready(self) -> None:
+        if self._closed:
+            raise DivcapError("the decoder is closed")
+        if self._process.poll() is not None:
+            self._stop()
+            self._start()
+        if not self._is_ready:
+            try:
+                self._receive(sys.executable, _START_SECONDS)
+            except VideoError as error:
+                raise DivcapError(f"cannot start the video decoder: {error.cause}") from None
+            self._is_ready = True
+
+    def _receive(self, path: str | os.PathLike[str], seconds: float) -> dict[str, Any]:
+        process, timed_out = self._process, threading.Event()
+
+        def give_up() -> None:
+            timed_out.set()
+            process.kill()
+
+        watchdog = threading.Timer(seconds, give_up)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            return receive(self._replies)
+        except (EOFError, ValueError):
+            self._stop()
+            if timed_out.is_set():
+                raise VideoError(path, f"decoding passed the time limit of {seconds:g} s") from None
+            raise VideoError(path, f"the decoder crashed (exit status {process.returncode})") from None
+        finally:
+            watchdog.cancel()
+
+
+def _ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
+    """`items`, of which a thread prepares the next few."""
+    ready: queue.Queue[tuple[T] | BaseException | None] = queue.Queue(_AHEAD)
+    abandoned = threading.Event()
+
+    def prepare() -> None:
+        try:
+            with closing(items):
+                for item in items:
+                    ready.put((item,))
+                    if abandoned.is_set():
+                        return
+            ready.put(None)
+        except BaseException as error:
+            ready.put(error)
+
+    threading.Thread(target=prepare, daemon=True).start()
+    try:
+        while (entry := ready.get()) is not None:
+            if isinstance(entry, BaseException):
+                raise entry
+            yield entry[0]
+    finally:
+        abandoned.set()
+        while not ready.empty():
+            ready.get()

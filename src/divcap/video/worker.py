@@ -1,0 +1,53 @@
+"""The process in which IsolatedDecoder decodes. It answers requests until its input closes."""
+
+import os
+import queue
+import sys
+import threading
+from typing import IO, Any
+
+from divcap.errors import VideoError
+from divcap.video.frames import FrameSpec, SceneSpec
+from divcap.video.messages import receive, send
+from divcap.video.sampling import sample_frames
+
+
+def serve() -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    # Whatever a codec prints must not end up among the replies.
+    os.dup2(2, 1)
+    requests: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    send(replies, {"ready": True})
+    while True:
+        request = requests.get()
+        try:
+            _answer(request, replies)
+        except VideoError as error:
+            send(replies, {"error": error.cause})
+        except Exception as error:
+            # Damaged files make PyAV raise all sorts, and none of them may end a batch.
+            send(replies, {"error": f"the decoder failed: {type(error).__name__}: {error}"})
+        else:
+            send(replies, {"done": True})
+
+
+def _listen(requests: queue.SimpleQueue[dict[str, Any]]) -> None:
+    """Ends the process when the parent is gone, even while a decoder hangs."""
+    try:
+        while True:
+            requests.put(receive(sys.stdin.buffer))
+    finally:
+        os._exit(0)
+
+
+def _answer(request: dict[str, Any], replies: IO[bytes]) -> None:
+    spec = FrameSpec(**request["spec"])
+    if request["scenes"] is None:
+        send(replies, {}, sample_frames(request["path"], spec))
+        return
+    from divcap.video.scenes import sample_scenes
+
+    scenes = SceneSpec(**request["scenes"])
+    for frames in sample_scenes(request["path"], spec, scenes, on_progress=lambda: send(replies, {})):
+        send(replies, {}, frames)
