@@ -1,0 +1,56 @@
+"""Finding a pretrained model's files: a local folder, the hub's cache, or a download."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from divcap.errors import ModelError
+
+# Weights in pickle formats are never fetched.
+_WANTED = ["*.json", "*.safetensors", "*.txt", "*.model"]
+
+
+def model_files(name: str | Path, revision: str | None = None) -> Path:
+    """The folder holding `name`, a local folder or a hub repository. A cached copy needs no network."""
+    if Path(name).is_dir():
+        return Path(name)
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    try:
+        for weights in ("model.safetensors", "model.safetensors.index.json"):
+            found = try_to_load_from_cache(str(name), weights, revision=revision)
+            if isinstance(found, str) and _is_whole(Path(found).parent):
+                return Path(found).parent
+        return Path(snapshot_download(str(name), revision=revision, allow_patterns=_WANTED))
+    except Exception as error:  # The hub client raises its own, its transport's and the system's errors.
+        cause = str(error).strip().partition("\n")[0]
+        raise ModelError(
+            f"cannot get the model '{name}': it is not a folder, not cached, and the hub did not supply it "
+            f"({cause}). To work offline, download it elsewhere and give its local folder instead "
+            "(for a captioner's image encoder: --encoder FOLDER)."
+        ) from error
+
+
+def _is_whole(folder: Path) -> bool:
+    """False for a download that was interrupted before the configuration or the last shard."""
+    index = folder / "model.safetensors.index.json"
+    shards = set(read_config(index)["weight_map"].values()) if index.exists() else set()
+    return all((folder / name).exists() for name in {"config.json", *shards})
+
+
+def hub_revision(folder: Path) -> str | None:
+    """The commit of a folder in the hub's cache; None for any other folder."""
+    is_snapshot = folder.parent.name == "snapshots" and re.fullmatch(r"[0-9a-f]{40}", folder.name)
+    return folder.name if is_snapshot else None
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """One of a pretrained model's JSON files."""
+    try:
+        config = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise ModelError(f"{path}: cannot read it: {getattr(error, 'strerror', None) or error}") from error
+    if not isinstance(config, dict):
+        raise ModelError(f"{path}: expected a JSON object")
+    return config
