@@ -1,0 +1,104 @@
+"""The one reader of annotation and prediction files. It tells formats apart by content."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from divcap.data.collector import Collector
+from divcap.data.decoding import read_text
+from divcap.data.fields import RowError, as_captions
+from divcap.data.json_files import looks_like_json, read_json
+from divcap.data.msvd import apply_mapping
+from divcap.data.records import SPLIT_OF_NAME, Record
+from divcap.data.tables import read_table
+from divcap.errors import InputError, UsageError
+from divcap.progress import SILENT, Progress
+
+# Published files that give their split in their name only.
+_OFFICIAL_NAME = re.compile(
+    r"(?:sents|video_corpus|msrvtt_jsfusion|vatex(?:_public)?)_([a-z]+)[_.]|([a-z]+)(?:_label\.json|\.caption[._])"
+)
+_PART_OF_A_DATA_SET = re.compile(r"sents_(?:train|val|test)\w*\.txt|\w*videodatainfo\w*\.json")
+
+
+def read_annotations(
+    path: str | os.PathLike[str],
+    split: str | None = None,
+    *,
+    need_captions: bool = True,
+    progress: Progress = SILENT,
+) -> list[Record]:
+    """One record per video in a file or folder, in the file's order.
+
+    `split` keeps only "train", "val" or "test". With `need_captions=False` a bare list of ids will do.
+    Any guess about the file's meaning is reported to `progress` as a warning.
+    """
+    wanted = None if split is None else SPLIT_OF_NAME.get(split.lower())
+    if split is not None and wanted is None:
+        raise UsageError(f"unknown split {split!r}; use train, val or test")
+    path = Path(path)
+    try:
+        is_folder = path.is_dir()
+    except OSError as error:
+        raise InputError(path, f"cannot read: {error.strerror}") from error
+    records = _read_folder(path, progress) if is_folder else _read_file(path, need_captions, progress)
+    return records if wanted is None else _select(path, records, wanted)
+
+
+def _read_file(path: Path, need_captions: bool, progress: Progress) -> list[Record]:
+    text = read_text(path, progress)
+    collector = Collector(need_captions)
+    (read_json if looks_like_json(text) else read_table)(path, text, collector)
+    for message in collector.warnings():
+        progress.warn(f"{path}: {message}")
+    records = collector.records()
+    if not records:
+        raise InputError(path, "holds no captions")
+    official = _OFFICIAL_NAME.match(path.name.lower())
+    if official and (split := SPLIT_OF_NAME.get(official[1] or official[2])):
+        records = [replace(record, split=record.split or split) for record in records]
+    return apply_mapping(records, path.parent)
+
+
+def _read_folder(folder: Path, progress: Progress) -> list[Record]:
+    """The split files of MSVD or MSR-VTT together, or else `.txt` sidecars with a caption on each line."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(error.filename, f"cannot read: {error.strerror}") from error
+
+    files: list[Path] = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
+        files += [Path(parent, name) for name in names if not name.startswith(".")]
+    files = sorted(file for file in files if file.is_file())
+    if parts := [file for file in files if _PART_OF_A_DATA_SET.fullmatch(file.name)]:
+        if len({part.parent for part in parts}) > 1:
+            raise InputError(folder, "holds several data sets; name the folder or file of one")
+        return [record for part in parts for record in _read_file(part, True, progress)]
+    sidecars = [file for file in files if file.suffix.lower() == ".txt"]
+    if not sidecars:
+        raise InputError(folder, "is a folder without .txt sidecars; name the captions file itself")
+    return [_read_sidecar(file, file.relative_to(folder), progress) for file in sidecars]
+
+
+def _read_sidecar(file: Path, relative: Path, progress: Progress) -> Record:
+    captions: list[str] = []
+    for line, text in enumerate(read_text(file, progress).split("\n"), 1):
+        try:
+            captions += as_captions(text) if text.strip() else []
+        except RowError as error:
+            raise InputError(file, str(error), line) from error
+    split = SPLIT_OF_NAME.get(relative.parts[0].lower())
+    return Record(relative.with_suffix("").as_posix(), tuple(captions or [""]), split)
+
+
+def _select(path: Path, records: list[Record], split: str) -> list[Record]:
+    present = sorted({record.split for record in records if record.split})
+    if split in present:
+        return [record for record in records if record.split == split]
+    if present:
+        raise InputError(path, f"has no {split} split, only {' and '.join(present)}")
+    if {SPLIT_OF_NAME.get(word) for word in re.findall("[a-z]+", path.name.lower())} - {None} == {split}:
+        return [replace(record, split=split) for record in records]
+    raise InputError(path, f"does not say which videos are in the {split} split; leave the split out")

@@ -1,0 +1,139 @@
+"""Rows of any format, gathered into one record per video."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from divcap.data.fields import Layout, RowError, as_captions, as_id, as_split, is_vague, layout_of
+from divcap.data.matching import stem_of
+from divcap.data.records import Record
+from divcap.data.results import check_format
+from divcap.errors import name_a_few
+
+
+@dataclass
+class _Video:
+    id: str
+    aliases: dict[str, None] = field(default_factory=dict)
+    # Per scene, (rank, caption) pairs.
+    scenes: dict[str, list[tuple[float, str]]] = field(default_factory=dict)
+    error: str | None = None
+
+
+class Collector:
+    """Takes rows (mappings of column name to value) and groups their captions by video and split."""
+
+    def __init__(self, need_captions: bool = True) -> None:
+        self.need_captions = need_captions
+        self._videos: dict[tuple[str, str | None], _Video] = {}
+        self._remarks: dict[str, None] = {}
+        self._repeated: dict[str, None] = {}
+        self._foreign_rows = 0
+
+    def remark(self, message: str) -> None:
+        """Keep a warning about a guess that was made."""
+        self._remarks[message] = None
+
+    def add(self, row: dict[str, Any]) -> None:
+        layout = layout_of(tuple(row))
+        is_result = "signature" in row or isinstance(row.get("format"), int)
+        if is_result:
+            check_format(row)
+        language = str(layout.get(row, "language", "lang") or "en").strip().lower()
+        if language not in ("en", "eng", "english") and not language.startswith(("en-", "en_", "english ")):
+            self._foreign_rows += 1
+            return
+        names = _names(row, layout)
+        error = row.get("error") or None
+        if not layout.captions and error is None and self.need_captions:
+            keys = name_a_few([repr(key) for key in row], 6)
+            raise RowError(f"found no captions among {keys}; name them 'caption' or 'captions'")
+        if layout.other_texts:
+            self.remark(f"captions were read from {layout.captions[0]!r}, not {layout.other_texts[0]!r}")
+
+        identity = names[0]
+        # Results name a video by its bare id and by its path, and only the path tells namesakes apart.
+        if len(names) > 1 and stem_of(names[0]) == names[1]:
+            names.reverse()
+        elif len(names) > 1 and stem_of(names[1]) == names[0]:
+            identity = names[1]
+        split = as_split(layout.get(row, "split", "subset", "partition"))
+        video = self._videos.setdefault((identity, split), _Video(names[0]))
+        video.aliases.update(dict.fromkeys([*names[1:], *_declared_aliases(row, layout)]))
+
+        scene = str(layout.get(row, "scene") or 0)
+        captions = _captions(row, layout)
+        if is_result and "captions" in row:
+            # A resumed run appends its second try at a video, which replaces the first.
+            video.scenes.pop(scene, None)
+        elif len(captions) > 1 and scene in video.scenes:
+            self._repeated[video.id] = None
+        if error is not None and not any(captions):
+            video.error = str(error)
+        else:
+            rank = _rank(layout.get(row, "rank"))
+            video.scenes.setdefault(scene, []).extend((rank, caption) for caption in captions)
+
+    def records(self) -> list[Record]:
+        return [
+            Record(
+                id=video.id,
+                captions=tuple(
+                    caption
+                    for ranked in video.scenes.values()
+                    for _, caption in sorted(ranked, key=lambda pair: pair[0])
+                ),
+                split=split,
+                aliases=tuple(alias for alias in video.aliases if alias != video.id),
+                error=None if video.scenes else video.error,
+            )
+            for (_, split), video in self._videos.items()
+        ]
+
+    def warnings(self) -> list[str]:
+        found = list(self._remarks)
+        if self._foreign_rows:
+            found.append(f"{self._foreign_rows} rows in a language other than English were left out")
+        if self._repeated:
+            found.append(f"captions listed under the same id twice were joined: {name_a_few(self._repeated)}")
+        if pooled := [video.id for video in self._videos.values() if len(video.scenes) > 1]:
+            found.append(f"the scenes of a video were joined into one set of captions: {name_a_few(pooled)}")
+        return found
+
+
+def _names(row: dict[str, Any], layout: Layout) -> list[str]:
+    """The video's best name, and a second if the row has one."""
+    if not layout.ids:
+        keys = name_a_few([repr(key) for key in row], 6)
+        raise RowError(f"found no video id among {keys}; name it 'id' or 'video_id'")
+    filled = [key for key in layout.ids if row[key] is not None and str(row[key]).strip()]
+    if not filled or (filled[0] != layout.ids[0] and is_vague(filled[0]) and "path" not in layout.key_of):
+        raise RowError("the video id is empty")
+    best = as_id(row[filled[0]])
+    if {"videoid", "start", "end", "description"} <= layout.key_of.keys() and len(filled) == 1:
+        # MSVD names a clip by its YouTube id and the seconds it spans.
+        span = [as_id(row[layout.key_of[name]]).removesuffix(".0") for name in ("start", "end")]
+        return ["_".join([best, *span])]
+    for key in filled[1:]:
+        other = as_id(row[key]) if isinstance(row[key], str) else best
+        names_the_row = is_vague(key) and (other.isdigit() or stem_of(best) == best)
+        if other != best and (other == stem_of(best) or not names_the_row):
+            return [best, other]
+    return [best]
+
+
+def _declared_aliases(row: dict[str, Any], layout: Layout) -> list[str]:
+    value = layout.get(row, "alias", "aliases")
+    return [] if value is None else [as_id(name) for name in (value if isinstance(value, list) else [value])]
+
+
+def _captions(row: dict[str, Any], layout: Layout) -> list[str]:
+    captions = [caption for key in layout.captions for caption in as_captions(row[key])]
+    # With a column per caption, a blank cell means that the video has fewer captions.
+    return ([caption for caption in captions if caption] or [""]) if len(layout.captions) > 1 else captions
+
+
+def _rank(value: Any) -> float:
+    try:
+        return float(value or 0)
+    except (TypeError, ValueError):
+        raise RowError(f"the rank must be a number, not {value!r}") from None

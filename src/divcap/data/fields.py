@@ -1,0 +1,137 @@
+"""What the names of columns and JSON keys mean, and how their values are read."""
+
+import ast
+import json
+import re
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from divcap.data.records import SPLIT_OF_NAME
+
+MAX_CAPTION_CHARS = 10_000
+
+# Each list is in order of preference.
+_VIDEO_KEYS = ("videoid", "imageid", "clipid", "vid", "vidid", "video", "videoname", "clip", "clipname")
+_PATH_KEYS = ("videopath", "path", "filepath", "filename", "videofile", "videofilename", "file", "image")
+_VAGUE_KEYS = ("id", "name", "key")
+_CAPTION_KEYS = (
+    "caption", "encap", "sentence", "description", "text", "prediction", "predictedcaption",
+    "generatedcaption", "pred", "reference", "videocaption", "captiontext", "prompt", "raw",
+)  # fmt: skip
+_CAPTION_NAME = re.compile(f"({'|'.join(_CAPTION_KEYS)})s?(?:en)?\\d*")
+_SPREADSHEET_DAMAGE = re.compile(r"#(?:NAME\?|VALUE!|REF!|N/A)|\d(?:[.,]\d+)?E\+\d+")
+_LIST_CELL = re.compile(r"\[\s*(?:[{\"'].*[}\"']\s*)?\]", re.DOTALL)
+
+
+class RowError(Exception):
+    """A row cannot be used. Whoever catches this knows the file and the line."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which of a row's keys hold what. `ids` is in order of preference, `captions` in the row's order."""
+
+    ids: tuple[str, ...]
+    captions: tuple[str, ...]
+    other_texts: tuple[str, ...]
+    key_of: dict[str, str]
+
+    def get(self, row: dict[str, Any], *names: str) -> Any:
+        """The value under the first of these plain names that the row fills, or None."""
+        for name in names:
+            if name in self.key_of and (value := row[self.key_of[name]]) not in (None, ""):
+                return value
+        return None
+
+
+def plain_name(key: str) -> str:
+    """'Video ID', 'video_id' and 'videoID' all give 'videoid'. A remark in brackets is left out."""
+    return re.sub(r"\([^()]*\)|[\W_]", "", key.lower())
+
+
+@lru_cache(maxsize=256)
+def layout_of(keys: tuple[str, ...]) -> Layout:
+    key_of = {plain_name(key): key for key in reversed(keys)}
+    kinds = {key: match[1] for key in keys if (match := _CAPTION_NAME.fullmatch(plain_name(key)))}
+    best = min(kinds.values(), key=_CAPTION_KEYS.index, default=None)
+    return Layout(
+        ids=tuple(key_of[name] for name in (*_VIDEO_KEYS, *_PATH_KEYS, *_VAGUE_KEYS) if name in key_of),
+        captions=tuple(key for key, kind in kinds.items() if kind == best),
+        other_texts=tuple(key for key, kind in kinds.items() if kind != best),
+        key_of=key_of,
+    )
+
+
+def is_vague(key: str) -> bool:
+    """Whether a column of this name may number the rows and not the videos."""
+    return plain_name(key) in _VAGUE_KEYS
+
+
+def as_id(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise RowError(f"a video id must be text or a whole number, not {_sketch(value)}")
+    name = _unguarded(str(value).strip())
+    if not name:
+        raise RowError("the video id is empty")
+    if _SPREADSHEET_DAMAGE.fullmatch(name):
+        raise RowError(f"a spreadsheet has turned a video id into {name!r}; import that column as text")
+    return name
+
+
+def as_split(value: Any) -> str | None:
+    name = "" if value is None else str(value).strip().lower()
+    if name and name not in SPLIT_OF_NAME:
+        raise RowError(f"unknown split {_sketch(value)}; use train, val or test")
+    return SPLIT_OF_NAME.get(name)
+
+
+def as_captions(value: Any) -> list[str]:
+    """Text, an object with the text under a caption's name, or a list of either."""
+    if isinstance(value, list | tuple):
+        return [caption for item in value for caption in _as_caption(item)]
+    return _as_caption(value)
+
+
+def _as_caption(value: Any) -> list[str]:
+    if isinstance(value, dict) and (keys := layout_of(tuple(map(str, value))).captions):
+        return [caption for key in keys for caption in as_captions(value[key])]
+    if value is None:
+        return [""]
+    if not isinstance(value, str):
+        raise RowError(f"a caption must be text, not {_sketch(value)}")
+    if len(value) > MAX_CAPTION_CHARS:
+        raise RowError(f"a caption has {len(value):,} characters; the limit is {MAX_CAPTION_CHARS:,}")
+    return [_unguarded(value.strip())]
+
+
+def unpack_cell(cell: str) -> Any:
+    """A table cell that holds a list, as JSON (SwinBERT) or as Python prints one (pandas), as that list."""
+    if not _LIST_CELL.fullmatch(cell):
+        if cell.startswith(('[{"', '["', "['")):
+            raise RowError("a list of captions is cut short")
+        return cell
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        # NumPy prints lists without commas, and Python would join their strings into one.
+        if re.search(r"(?<![\[,\s\\])['\"]\s+['\"]", cell):
+            raise RowError("a list of captions has no commas between its items") from None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(cell)
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        raise RowError("a list of captions is neither JSON nor a Python list") from None
+
+
+def _unguarded(text: str) -> str:
+    """Undo the apostrophe that keeps a spreadsheet from running text as a formula."""
+    return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
+
+
+def _sketch(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."

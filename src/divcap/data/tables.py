@@ -1,0 +1,171 @@
+"""Tables: CSV and TSV with or without a header, and lines of an id and a caption."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from divcap.data.collector import Collector
+from divcap.data.decoding import MAX_FILE_BYTES
+from divcap.data.fields import RowError, layout_of, plain_name, unpack_cell
+from divcap.errors import InputError
+
+_DELIMITERS = "\t,;|"
+_LINES_TO_FIND_A_HEADER = 50
+_ADD_A_HEADER = "add a header row that names the columns 'id' and 'caption'"
+
+_Rows = list[tuple[int, list[str]]]
+
+
+def read_table(path: Path, text: str, collector: Collector) -> None:
+    lines = text.split("\n")
+    if found := _find_header(lines, collector.need_captions):
+        index, delimiter = found
+        (header_line, header), *rows = _parse(path, lines, index, delimiter, collector)
+        keys = _keys(path, header_line, header)
+        rows = [(line, cells) for line, cells in rows if cells != header]
+    else:
+        delimiter, rows = _headerless_rows(path, lines, collector)
+        keys = ["id", *(f"caption{n}" for n in range(1, max(len(_filled(cells)) for _, cells in rows)))]
+
+    layout = layout_of(tuple(keys))
+    needed = 1 + max(keys.index(key) for key in (*layout.ids[:1], *layout.captions[:1]))
+    for line, cells in rows:
+        try:
+            if len(_filled(cells)) > len(keys):
+                raise RowError(
+                    f"has {len(cells)} cells under {len(keys)} columns; "
+                    f"put a caption that holds {delimiter!r} in double quotes"
+                )
+            if len(cells) < needed:
+                raise RowError(f"has no caption: expected {needed} cells separated by {delimiter!r}")
+            row = dict.fromkeys(keys, "") | dict(zip(keys, map(str.strip, cells), strict=False))
+            collector.add(row | {key: unpack_cell(row[key]) for key in layout.captions})
+        except RowError as error:
+            raise InputError(path, str(error), line) from error
+
+
+def _find_header(lines: list[str], need_captions: bool) -> tuple[int, str] | None:
+    """The first line that names an id and a caption column, and its delimiter. Lines above are titles."""
+    for index, line in islice(_content(lines), _LINES_TO_FIND_A_HEADER):
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
+            layout = layout_of(tuple(cells))
+            if layout.ids and (layout.captions or not need_captions):
+                return index, delimiter
+    return None
+
+
+def _content(lines: list[str]) -> Iterator[tuple[int, str]]:
+    return ((index, line) for index, line in enumerate(lines) if line.strip(f" {_DELIMITERS}"))
+
+
+def _keys(path: Path, line: int, header: list[str]) -> list[str]:
+    """A distinct key for each column. Several columns may all be called 'caption'."""
+    keys: dict[str, None] = {}
+    for number, name in enumerate(map(str.strip, _filled(header))):
+        if name in keys and layout_of((name,)).ids:
+            raise InputError(path, f"two columns are called {name!r}", line)
+        keys[f"{name}{number:05}" if name in keys else name] = None
+    return list(keys)
+
+
+def _filled(cells: list[str]) -> list[str]:
+    """The cells without the blank ones at the end."""
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
+
+
+def _parse(path: Path, lines: list[str], first: int, delimiter: str, collector: Collector) -> _Rows:
+    """The rows from `lines[first]` on that are not blank, each with the number of the line it starts on."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
+    reader = csv.reader(
+        io.StringIO("\n".join(lines[first:])), delimiter=delimiter, strict=True, skipinitialspace=True
+    )
+    rows: _Rows = []
+    line = first + 1
+    try:
+        for cells in reader:
+            rows.append((line, cells))
+            line = first + reader.line_num + 1
+    except csv.Error as error:
+        if delimiter != "\t":
+            cause = 'a double quote is not closed, or has text after it; write a quote inside quotes as ""'
+            raise InputError(path, cause, line) from error
+        # Most programs write TSV without quoting, so a caption may simply start with a quote.
+        rows = [(number, raw.split("\t")) for number, raw in enumerate(lines[first:], first + 1)]
+    rows = [(line, cells) for line, cells in rows if _filled(cells) and not _is_comment(cells)]
+    swallowed_row = re.compile(rf"\n[^\s{re.escape(delimiter)}]*\d[^\s{re.escape(delimiter)}]*[{delimiter}]")
+    for line, cells in rows:
+        if any("\n" in cell and swallowed_row.search(cell) for cell in cells):
+            collector.remark(f"the quoted caption on line {line} runs over lines that look like rows")
+    return _rejoin(rows, lines, delimiter, collector)
+
+
+def _rejoin(rows: _Rows, lines: list[str], delimiter: str, collector: Collector) -> _Rows:
+    """Mend captions typed into the last column with a bare comma, which has a space after it."""
+    if delimiter == "\t" or not rows:
+        return rows
+    header = _filled(rows[0][1])
+    named = layout_of(tuple(header)).captions
+    if named and named != (header[-1],):
+        return rows
+    width = len(header) if named else 2
+    for line, cells in rows:
+        raw = lines[line - 1].split(delimiter)
+        if len(raw) == len(cells) > width and all(part.startswith(" ") for part in raw[width:]):
+            cells[width - 1 :] = [delimiter.join(raw[width - 1 :])]
+            collector.remark(f"an unquoted {delimiter!r} followed by a space was read as part of a caption")
+    return rows
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("# ") or (cells[0].strip() == "#" and len(cells) == 1)
+
+
+def _headerless_rows(path: Path, lines: list[str], collector: Collector) -> tuple[str, _Rows]:
+    content = [
+        (index, line)
+        for index, line in _content(lines)
+        if not _is_comment([line]) and not re.fullmatch("sep=.", line)
+    ]
+    if not content:
+        raise InputError(path, "holds no captions")
+    first, opening = content[0]
+    # The first cell is an id. One with spaces in it is believed only if it ends like a file name.
+    cell = re.match(r'\s*(?:"[^"]*"|[^\t]*(?=\t)|[^\s,;|]+|[^,;|]+\.\w{2,4}) *([\t,;|])', opening[:2000])
+    if cell:
+        delimiter, rows = cell[1], _parse(path, lines, first, cell[1], collector)
+    elif not collector.need_captions and not all(" " in line.strip() for _, line in content):
+        return " ", [(index + 1, [line]) for index, line in content]
+    elif re.match(r"\s*\S*\d", opening[:2000]):
+        delimiter, rows = " ", [(index + 1, line.split(maxsplit=1)) for index, line in content]
+    elif not collector.need_captions:
+        return " ", [(index + 1, [line]) for index, line in content]
+    else:
+        raise InputError(path, f"is not a known format; if it is a table, {_ADD_A_HEADER}", first + 1)
+    if not rows:
+        raise InputError(path, "holds no captions")
+    if collector.need_captions:
+        _check_columns(path, rows, collector)
+    return delimiter, rows
+
+
+def _check_columns(path: Path, rows: _Rows, collector: Collector) -> None:
+    """Without names, the columns after the first count as captions only if they read like sentences."""
+    line, opening = rows[0]
+    sample = [_filled(cells) for _, cells in rows[:1000]]
+    for column in range(1, max(2, *map(len, sample))):
+        cells = [row[column].strip() for row in sample if len(row) > column and row[column].strip()]
+        if 2 * sum(" " in cell and any(map(str.isalpha, cell)) for cell in cells) < max(len(cells), 1):
+            raise InputError(path, f"column {column + 1} does not hold sentences; {_ADD_A_HEADER}", line)
+    names = [plain_name(cell) for cell in opening]
+    if len(rows) > 1 and any(re.search("caption|descri|sentence|text$", name) for name in names[1:]):
+        if all(len(cell.split()) < 3 for cell in opening):
+            raise InputError(path, "the header's names are not known; call them 'id' and 'caption'", line)
+    elif len(rows) > 1 and not re.search(r"\d", opening[0]) and re.search(r"\d", rows[1][1][0]):
+        collector.remark(f"line {line} was read as a video; if it is a header, name its columns id, caption")
