@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from divcap.cli.evaluate import evaluate
 from divcap.errors import DivcapError, UsageError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -12,6 +13,9 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 @app.callback()
 def _describe() -> None:
     """Describe a video with a set of different, correct captions."""
+
+
+app.command()(evaluate)
 
 
 def main() -> None:

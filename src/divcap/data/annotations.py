@@ -2,8 +2,10 @@
 
 import os
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from divcap.data.collector import Collector
 from divcap.data.decoding import read_text
@@ -14,6 +16,7 @@ from divcap.data.records import SPLIT_OF_NAME, Record
 from divcap.data.tables import read_table
 from divcap.errors import InputError, UsageError
 from divcap.progress import SILENT, Progress
+from divcap.results import CaptionSet
 
 # Published files that give their split in their name only.
 _OFFICIAL_NAME = re.compile(
@@ -34,9 +37,7 @@ def read_annotations(
     `split` keeps only "train", "val" or "test". With `need_captions=False` a bare list of ids will do.
     Any guess about the file's meaning is reported to `progress` as a warning.
     """
-    wanted = None if split is None else SPLIT_OF_NAME.get(split.lower())
-    if split is not None and wanted is None:
-        raise UsageError(f"unknown split {split!r}; use train, val or test")
+    wanted = _split_named(split)
     path = Path(path)
     try:
         is_folder = path.is_dir()
@@ -44,6 +45,37 @@ def read_annotations(
         raise InputError(path, f"cannot read: {error.strerror}") from error
     records = _read_folder(path, progress) if is_folder else _read_file(path, need_captions, progress)
     return records if wanted is None else _select(path, records, wanted)
+
+
+def records_from(
+    source: Mapping[Any, Any] | Iterable[Record] | Iterable[CaptionSet], split: str | None = None
+) -> list[Record]:
+    """The same for captions in memory: a mapping of id to captions, records, or `CaptionSet`s."""
+    collector, records = Collector(), []
+    for item in source.items() if isinstance(source, Mapping) else source:
+        try:
+            if isinstance(item, Record):
+                records.append(item)
+            elif isinstance(item, CaptionSet):
+                collector.add(item.to_dict())
+            elif isinstance(source, Mapping):
+                records.append(Record(str(item[0]), tuple(as_captions(item[1]))))
+            else:
+                raise UsageError(
+                    "give captions as a path, a mapping of id to captions, or a list of CaptionSet"
+                )
+        except RowError as error:
+            raise UsageError(f"video {item[0] if isinstance(item, tuple) else item.id}: {error}") from error
+    records += collector.records()
+    if (wanted := _split_named(split)) and not any(record.split == wanted for record in records):
+        raise UsageError(f"none of the given videos is marked as {wanted}; leave the split out")
+    return [record for record in records if wanted in (None, record.split)]
+
+
+def _split_named(name: str | None) -> str | None:
+    if name is not None and name.lower() not in SPLIT_OF_NAME:
+        raise UsageError(f"unknown split {name!r}; use train, val or test")
+    return None if name is None else SPLIT_OF_NAME[name.lower()]
 
 
 def _read_file(path: Path, need_captions: bool, progress: Progress) -> list[Record]:

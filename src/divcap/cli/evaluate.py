@@ -1,0 +1,127 @@
+"""`divcap evaluate`."""
+
+import json
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from divcap.cli.console import ConsoleProgress
+from divcap.errors import UsageError
+from divcap.files import write_atomically
+
+if TYPE_CHECKING:
+    from divcap.metrics.meaning import Embedder
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    markdown = "markdown"
+    latex = "latex"
+
+
+_FORMAT_OF_SUFFIX = {".json": Format.json, ".md": Format.markdown, ".tex": Format.latex}
+
+
+def evaluate(
+    predictions: Annotated[
+        Path, typer.Argument(metavar="PREDICTIONS", help="Captions to score, best first for each video.")
+    ],
+    references: Annotated[Path, typer.Option(metavar="FILE", help="Captions that people wrote.")],
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Use only the train, val or test references.")
+    ] = None,
+    meteor: Annotated[bool, typer.Option(help="Run METEOR 1.5, which needs Java and is slow.")] = True,
+    meaning: Annotated[bool, typer.Option("--meaning", help="Add a score from sentence embeddings.")] = False,
+    sentence_model: Annotated[
+        str | None, typer.Option(metavar="NAME|DIR", help="The model for --meaning, in place of MiniLM.")
+    ] = None,
+    consensus: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="POOL",
+            help="Re-rank by training captions and score the top 5. POOL holds related captions under each "
+            "scored video's id or, with --features, is the training set's captions file.",
+        ),
+    ] = None,
+    features: Annotated[
+        Path | None,
+        typer.Option(metavar="STORE", help="Features of the scored and training videos, for --consensus."),
+    ] = None,
+    word_weights: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Take CIDEr's word weights from these captions, not the references."
+        ),
+    ] = None,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A second system's captions, for a paired comparison.")
+    ] = None,
+    intervals: Annotated[bool, typer.Option("--intervals", help="Add 95% bootstrap intervals.")] = False,
+    per_video: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each video's scores here, as JSON Lines.")
+    ] = None,
+    form: Annotated[
+        Format | None, typer.Option("--format", help="By default a table, or what the name after -o implies.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the scores here.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace existing output files.")] = False,
+) -> None:
+    """Score captions for relevance and diversity, as the field does."""
+    if features is not None and consensus is None:
+        raise UsageError("--features is for --consensus, which needs the training captions too")
+    if per_video is not None and per_video.suffix.lower() in (".csv", ".tsv", ".xlsx"):
+        raise UsageError("--per-video writes JSON Lines; name the file .jsonl")
+    _check_outputs(
+        [output, per_video], [predictions, references, consensus, word_weights, baseline], overwrite
+    )
+
+    from divcap import metrics
+    from divcap.metrics.formats import render
+
+    progress = ConsoleProgress()
+    evaluation = metrics.evaluate(
+        predictions,
+        references,
+        split=split,
+        meteor=meteor,
+        embedder=_embedder(sentence_model) if meaning or sentence_model else None,
+        consensus=consensus,
+        word_weights=word_weights,
+        baseline=baseline,
+        progress=progress,
+    )
+    implied = _FORMAT_OF_SUFFIX.get(output.suffix.lower()) if output else None
+    text = render(evaluation, form or implied or Format.table, intervals)
+    if output is None:
+        sys.stdout.write(text)
+    else:
+        write_atomically(output, text)
+    if per_video is not None:
+        rows = (
+            {"id": video} | scores | {"signature": evaluation.signature}
+            for video, scores in evaluation.per_video().items()
+        )
+        write_atomically(per_video, "".join(f"{json.dumps(row)}\n" for row in rows))
+
+
+def _check_outputs(outputs: list[Path | None], inputs: list[Path | None], overwrite: bool) -> None:
+    taken = {os.path.realpath(path) for path in inputs if path is not None}
+    for path in filter(None, outputs):
+        if os.path.realpath(path) in taken:
+            raise UsageError(f"{path} is named twice; give each output a file of its own")
+        if os.path.lexists(path) and not overwrite:
+            raise UsageError(f"{path} exists; add --overwrite to replace it")
+        taken.add(os.path.realpath(path))
+
+
+def _embedder(name: str | None) -> "Embedder":
+    from divcap.features.sentences import DEFAULT_SENTENCE_MODEL, SentenceEmbedder
+
+    return SentenceEmbedder(name or DEFAULT_SENTENCE_MODEL)

@@ -1,0 +1,75 @@
+"""Consensus re-ranking (Devlin et al. 2015): ordering a set without reading its references."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from divcap.errors import DivcapError, UsageError, name_a_few
+from divcap.metrics.cider import WordWeights, cider
+from divcap.metrics.ngrams import Floats, Integers, encode
+from divcap.progress import Progress
+
+TOP = 5
+NEIGHBOURS = 60
+
+_QUERIES_PER_BLOCK = 256
+
+
+def consensus_orders(
+    sets: Sequence[Sequence[str]], pools: Sequence[Sequence[str]], progress: Progress
+) -> list[Integers]:
+    """Each set's indices by falling CIDEr-D against its pool of related training captions.
+
+    Pools overlap heavily, so for the word weights each distinct caption counts once, as a document.
+    """
+    row_of: dict[str, int] = {}
+    rows = [np.array([row_of.setdefault(caption, len(row_of)) for caption in pool]) for pool in pools]
+    sentences = encode(list(row_of))
+    weights = WordWeights(
+        *np.unique(sentences.grams[sentences.repeats == 0], return_counts=True), len(row_of)
+    )
+    pooled = weights.weigh(sentences)
+    return [
+        np.argsort(-cider(weights.weigh(encode(captions)), pooled.take(own)), kind="stable")
+        for captions, own in progress.track(zip(sets, rows, strict=True), "Consensus", len(sets))
+    ]
+
+
+def nearest_captions(
+    videos: Mapping[str, ArrayLike],
+    training_videos: Mapping[str, ArrayLike],
+    training_captions: Mapping[str, Sequence[str]],
+    neighbours: int = NEIGHBOURS,
+) -> dict[str, list[str]]:
+    """A consensus pool: for each video, the captions of its nearest training videos by cosine, nearest first.
+
+    `videos` and `training_videos` map ids to (D,) mean feature vectors. No video may be in both.
+    """
+    names = [name for name in training_videos if training_captions.get(name)]
+    if not names or not videos or neighbours < 1:
+        raise UsageError("a consensus pool needs videos, and training videos with both features and captions")
+    if leaked := [name for name in names if name in videos]:
+        raise DivcapError(f"videos to be scored are among the training videos: {name_a_few(leaked)}")
+    vectors = _unit_rows([*videos.values(), *(training_videos[name] for name in names)])
+    queries, keys = vectors[: len(videos)], vectors[len(videos) :]
+    nearest = [
+        row.tolist()
+        for start in range(0, len(queries), _QUERIES_PER_BLOCK)
+        for row in np.argsort(-queries[start : start + _QUERIES_PER_BLOCK] @ keys.T, kind="stable")[
+            :, :neighbours
+        ]
+    ]
+    return {
+        video: [caption for index in row for caption in training_captions[names[index]]]
+        for video, row in zip(videos, nearest, strict=True)
+    }
+
+
+def _unit_rows(vectors: list[ArrayLike]) -> Floats:
+    if len({np.shape(vector) for vector in vectors}) > 1 or np.ndim(vectors[0]) != 1:
+        raise UsageError("every video needs one feature vector, all of the same length")
+    rows = np.array(vectors, np.float64)
+    if not np.isfinite(rows).all():
+        raise DivcapError("the features hold values that are not finite")
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
