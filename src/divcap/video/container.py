@@ -3,7 +3,7 @@
 import os
 import stat
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -28,19 +28,24 @@ _OPTIONS = {
     "format_whitelist": _FORMATS,
     "protocol_whitelist": "file",
     "pattern_type": "none",  # "%d" in an image's name is not a sequence of files.
-    "max_pixels": str(MAX_PIXELS),
 }
 _PLAYLIST_MARKS = (b"#EXTM3U", b"ffconcat", b"file '", b"<MPD", b"[playlist]")
 _LOG_LOCK = threading.RLock()
 
 
 class Container:
-    """A file's main video stream. `damaged` turns true once anything read from it was broken."""
+    """A file's main video stream. `damaged` turns true once anything read from it was broken.
 
-    def __init__(self, path: str | os.PathLike[str], threads: int = 1) -> None:
+    `on_packet` is called for each packet read or decoded, as a sign of life.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], threads: int = 1, on_packet: Callable[[], None] | None = None
+    ) -> None:
         self.path = path
         self.size = _size_of(path)
         self.threads = threads
+        self.on_packet = on_packet or (lambda: None)
         self.damaged = False
         self._open()
 
@@ -99,6 +104,7 @@ class Container:
                 for packet in self.file.demux(self.stream):
                     if packet.size:
                         errors = 0
+                        self.on_packet()
                         if packet.is_corrupt or not _is_well_framed(packet, self._length_bytes):
                             self.damaged = True
                         yield packet
@@ -112,6 +118,7 @@ class Container:
 
     def decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
         """The frames that `packet` completes. None drains the decoder and readies it for a keyframe."""
+        self.on_packet()
         try:
             frames = self.decoder.decode(packet)
         except av.FFmpegError:

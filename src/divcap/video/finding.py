@@ -61,7 +61,7 @@ def _expand(given: str, progress: Progress) -> Iterator[Path]:
 
 
 def _absolute(name: str) -> Path:
-    """Folders are resolved so that a file has one path; its own name stays, as a link's target may be a hash."""
+    """Folders are resolved, so a file has one path. Its own name stays: a link may point to a hash."""
     path = Path(name).absolute()
     return Path(os.path.realpath(path.parent)) / path.name if path.name != ".." else path.resolve()
 

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from divcap.errors import UsageError
 
+DAMAGED = "the file is damaged or cut short; only what decodes was used"
+BLACK = "every sampled frame is black, so there is nothing to describe"
+
 
 @dataclass(frozen=True)
 class FrameSpec:
@@ -30,7 +33,7 @@ class FrameSpec:
 class SceneSpec:
     """The shortest and longest scene, in seconds."""
 
-    shortest: float = 1.0
+    shortest: float = 0.5
     longest: float = 30.0
 
     def __post_init__(self) -> None:

@@ -10,6 +10,7 @@ from divcap.video.frames import FrameSpec
 
 _SCALING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 _MOST_CROPPED = 16
+_BLACK_LEVEL = 20
 _PQ, _HLG = 16, 18  # Transfer characteristics, as numbered in ITU-T H.273.
 _BT2020_PRIMARIES = 9
 _REFERENCE_WHITE_NITS = 203
@@ -58,6 +59,11 @@ class Painter:
             rgba = scaled("rgba").astype(np.float32)
             return np.rint(255 + (rgba[..., :3] - 255) * rgba[..., 3:] / 255).astype(np.uint8)
         return scaled("rgb24")
+
+
+def is_black(pixels: NDArray[np.uint8]) -> bool:
+    """Whether no more than a speck of `pixels` is brighter than a dark sensor's noise."""
+    return bool(np.count_nonzero(pixels > _BLACK_LEVEL) <= pixels.size // 2000)
 
 
 def _turns_to_upright(frame: av.VideoFrame) -> list[tuple[str, str | None]]:

@@ -3,14 +3,17 @@
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import Enum
 from itertools import islice, pairwise
 
 import av
-import av.format
 import numpy as np
+from av.format import Flags
 from numpy.typing import NDArray
 
 from divcap.video.container import Container
+
+EPSILON = 1e-6
 
 _HELD_BYTES = 32 << 20
 _SCANNED_SECONDS = 120
@@ -100,14 +103,14 @@ def index_around(container: Container, start: float, end: float) -> Index:
         if not container.seek(sought):
             continue
         index = _index(container, _until(container, end), sought=sought)
-        if index and (index.is_key & (index.times <= start + 1e-6)).any():
+        if index and (index.is_key & (index.times <= start + EPSILON)).any():
             return index
     raise Unseekable
 
 
 def extent_by_seeking(container: Container) -> tuple[float, float]:
     """The times of the first frame and of the end of the last, from the packets at both ends."""
-    if container.file.format.flags & av.format.Flags.no_timestamps.value:
+    if _has_flag(container, Flags.no_timestamps):
         raise Unseekable
     head = _index(container, islice(_stamped(container), 4 * _REORDER_PACKETS))
     if head is None or not head.is_key.any():
@@ -165,13 +168,18 @@ def _until(container: Container, end: float) -> Iterator[av.Packet]:
             return
 
 
+def _has_flag(container: Container, flag: Enum) -> bool:
+    return bool(container.file.format.flags & flag.value)
+
+
 def _clock_may_jump(container: Container) -> bool:
-    return bool(container.file.format.flags & av.format.Flags.ts_discont.value)
+    return _has_flag(container, Flags.ts_discont)
 
 
 def _clock_is_steady(container: Container, probes: int = 16) -> bool:
     """Whether time rises through the file. It restarts in broadcast recordings joined end to end."""
-    damaged, stamps = container.damaged, []
+    damaged = container.damaged
+    stamps: list[int] = []
     for probe in range(probes):
         if not container.seek(container.size * probe // probes, in_bytes=True):
             return False

@@ -4,12 +4,16 @@ import os
 import queue
 import sys
 import threading
+import time
 from typing import IO, Any
 
 from divcap.errors import VideoError
 from divcap.video.frames import FrameSpec, SceneSpec
 from divcap.video.messages import receive, send
 from divcap.video.sampling import sample_frames
+from divcap.video.scenes import sample_scenes
+
+_SECONDS_BETWEEN_SIGNS = 0.2
 
 
 def serve() -> None:
@@ -46,8 +50,13 @@ def _answer(request: dict[str, Any], replies: IO[bytes]) -> None:
     if request["scenes"] is None:
         send(replies, {}, sample_frames(request["path"], spec))
         return
-    from divcap.video.scenes import sample_scenes
+    last_sign = time.monotonic()
 
-    scenes = SceneSpec(**request["scenes"])
-    for frames in sample_scenes(request["path"], spec, scenes, on_progress=lambda: send(replies, {})):
+    def show_life() -> None:
+        nonlocal last_sign
+        if time.monotonic() - last_sign > _SECONDS_BETWEEN_SIGNS:
+            send(replies, {})
+            last_sign = time.monotonic()
+
+    for frames in sample_scenes(request["path"], spec, SceneSpec(**request["scenes"]), show_life):
         send(replies, {}, frames)
