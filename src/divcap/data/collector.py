@@ -27,6 +27,7 @@ class Collector:
         self._videos: dict[tuple[str, str | None], _Video] = {}
         self._remarks: dict[str, None] = {}
         self._repeated: dict[str, None] = {}
+        self._replaced: dict[str, None] = {}
         self._foreign_rows = 0
 
     def remark(self, message: str) -> None:
@@ -64,7 +65,8 @@ class Collector:
         captions = _captions(row, layout)
         if is_result and "captions" in row:
             # A resumed run appends its second try at a video, which replaces the first.
-            video.scenes.pop(scene, None)
+            if video.scenes.pop(scene, None):
+                self._replaced[video.id] = None
         elif len(captions) > 1 and scene in video.scenes:
             self._repeated[video.id] = None
         if error is not None and not any(captions):
@@ -95,6 +97,8 @@ class Collector:
             found.append(f"{self._foreign_rows} rows in a language other than English were left out")
         if self._repeated:
             found.append(f"captions listed under the same id twice were joined: {name_a_few(self._repeated)}")
+        if self._replaced:
+            found.append(f"of several results for one video, the last counts: {name_a_few(self._replaced)}")
         if pooled := [video.id for video in self._videos.values() if len(video.scenes) > 1]:
             found.append(f"the scenes of a video were joined into one set of captions: {name_a_few(pooled)}")
         return found

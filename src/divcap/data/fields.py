@@ -105,7 +105,7 @@ def _as_caption(value: Any) -> list[str]:
         raise RowError(f"a caption must be text, not {_sketch(value)}")
     if len(value) > MAX_CAPTION_CHARS:
         raise RowError(f"a caption has {len(value):,} characters; the limit is {MAX_CAPTION_CHARS:,}")
-    return [_unguarded(value.strip())]
+    return [_unguarded(value.strip().replace("\xa0", " "))]
 
 
 def unpack_cell(cell: str) -> Any:

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from divcap.data.collector import Collector
-from divcap.data.fields import RowError, as_id, layout_of
+from divcap.data.fields import Layout, RowError, as_id, layout_of, plain_name
 from divcap.data.records import SPLIT_OF_NAME
 from divcap.errors import InputError
 
-_START = re.compile(r"\s*(?:\{\s*[\"'}]|\[\s*[\[{\"\]]|[\[{]\s*\Z)")
-_SPACE = re.compile(r"\s*")
+_START = re.compile(r"\s*(?:\{\s*[\"'}]|\[\s*(?:[\[{\"\]]|\d+\s*,)|[\[{]\s*\Z)")
+_NOT_SPACE = re.compile(r"\S")
 _STRING_OR_BRACE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}]')
+_MOST_COLUMNS = 500
 _WRAPPERS = ("annotations", "sentences", "results", "predictions", "data", "captions", "images", "videos")
 
 
@@ -58,7 +59,8 @@ class _Reader:
     def _values(self) -> Iterator[tuple[int, Any]]:
         decoder = json.JSONDecoder(object_pairs_hook=self._make_object)
         position = 0
-        while (start := _SPACE.match(self._text, position).end()) < len(self._text):  # type: ignore[union-attr]
+        while found := _NOT_SPACE.search(self._text, position):
+            start = found.start()
             try:
                 value, position = decoder.raw_decode(self._text, start)
             except json.JSONDecodeError as error:
@@ -104,6 +106,8 @@ class _Reader:
             raise RowError("expected a JSON object or list")
         elif _is_row(value):
             self._add(value, shared)
+        elif _is_columns(value):
+            self._add_columns(value, shared)
         elif _holds_rows(value.get("videos")) and isinstance(value.get("sentences"), list):
             self._join(value["videos"], "video_id", value["sentences"], "video_id")
         elif _holds_rows(value.get("images")) and isinstance(value.get("annotations"), list):
@@ -122,8 +126,24 @@ class _Reader:
     def _add(self, row: Any, shared: dict[str, Any]) -> None:
         if isinstance(row, list) and len(row) == 2:
             self._collector.add(shared | {"id": row[0], "captions": row[1]})
+        elif isinstance(row, str | int) and not self._collector.need_captions:
+            self._collector.add(shared | {"id": row})
         else:
             self._collector.add(shared | self._visit(row))
+
+    def _add_columns(self, table: _Object, shared: dict[str, Any]) -> None:
+        """A list or object for each column, as pandas and Hugging Face data sets write a table."""
+        self._at = (table.number, None)
+        columns = {
+            key: column if isinstance(column, dict) else dict(enumerate(column))
+            for key, column in table.items()
+            if isinstance(column, list | dict)
+        }
+        first = next(iter(columns.values()))
+        if any(column.keys() != first.keys() for column in columns.values()):
+            raise RowError("the columns differ in length")
+        for index in first:
+            self._collector.add(shared | {key: column[index] for key, column in columns.items()})
 
     def _visit(self, row: Any) -> _Object:
         if not isinstance(row, _Object):
@@ -143,14 +163,25 @@ class _Reader:
             self._collector.add(sentence | {"split": facts.get(name, sentence).get("split")})
 
 
-def _is_row(value: dict[str, Any]) -> bool:
+def _layout(value: dict[str, Any]) -> Layout:
     # A map's keys are video ids, of which there may be millions.
-    if len(value) > 200:
-        return False
-    layout = layout_of(tuple(value))
-    if layout.ids:
-        return not isinstance(value[layout.ids[0]], list | dict) and (bool(layout.captions) or "id" in value)
-    return "format" in value or any(not _holds_videos(value[key]) for key in layout.captions)
+    return layout_of(tuple(value) if len(value) <= _MOST_COLUMNS else ())
+
+
+def _is_row(value: dict[str, Any]) -> bool:
+    layout = _layout(value)
+    name = value[layout.ids[0]] if layout.ids else None
+    if layout.ids and plain_name(layout.ids[0]) != "name":
+        # In a map, a video may well be called "clip", but its value is then a sentence or a list.
+        return not isinstance(name, list | dict) and (bool(layout.captions) or " " not in str(name))
+    # A data set may have a name and a description of its own.
+    return bool(layout.captions) and not any(_holds_videos(value.get(key)) for key in _WRAPPERS)
+
+
+def _is_columns(value: dict[str, Any]) -> bool:
+    layout = _layout(value)
+    keys = (*layout.ids[:1], *layout.captions[:1])
+    return len(keys) == 2 and all(isinstance(value[key], list | dict) for key in keys)
 
 
 def _holds_rows(value: Any) -> bool:
@@ -158,4 +189,4 @@ def _holds_rows(value: Any) -> bool:
 
 
 def _holds_videos(value: Any) -> bool:
-    return isinstance(value, dict) or (_holds_rows(value) and bool(layout_of(tuple(value[0])).ids))
+    return isinstance(value, dict) or (_holds_rows(value) and bool(_layout(value[0]).ids))

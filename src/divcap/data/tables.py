@@ -14,6 +14,8 @@ from divcap.errors import InputError
 
 _DELIMITERS = "\t,;|"
 _LINES_TO_FIND_A_HEADER = 50
+# An id and its delimiter. An id with spaces is believed before a tab, or if it ends like a file name.
+_FIRST_CELL = re.compile(r'\s*+(?:"[^"]*"|[^\t]*(?=\t)|[^\s,;|]+|[^,;|]+\.\w{2,4}) *([\t,;|])')
 _ADD_A_HEADER = "add a header row that names the columns 'id' and 'caption'"
 
 _Rows = list[tuple[int, list[str]]]
@@ -135,24 +137,43 @@ def _headerless_rows(path: Path, lines: list[str], collector: Collector) -> tupl
     ]
     if not content:
         raise InputError(path, "holds no captions")
-    first, opening = content[0]
-    # The first cell is an id. One with spaces in it is believed only if it ends like a file name.
-    cell = re.match(r'\s*(?:"[^"]*"|[^\t]*(?=\t)|[^\s,;|]+|[^,;|]+\.\w{2,4}) *([\t,;|])', opening[:2000])
-    if cell:
-        delimiter, rows = cell[1], _parse(path, lines, first, cell[1], collector)
-    elif not collector.need_captions and not all(" " in line.strip() for _, line in content):
-        return " ", [(index + 1, [line]) for index, line in content]
-    elif re.match(r"\s*\S*\d", opening[:2000]):
-        delimiter, rows = " ", [(index + 1, line.split(maxsplit=1)) for index, line in content]
-    elif not collector.need_captions:
-        return " ", [(index + 1, [line]) for index, line in content]
+    openings = [(index, _FIRST_CELL.match(line[:2000])) for index, line in content[:_LINES_TO_FIND_A_HEADER]]
+    starts = [(index, match[1]) for index, match in openings if match]
+    if 2 * len(starts) >= len(openings):
+        first, delimiter = starts[0]
+        rows = [(index + 1, [line]) for index, line in content if index < first]
+        rows = _without_titles(rows + _parse(path, lines, first, delimiter, collector), collector)
     else:
-        raise InputError(path, f"is not a known format; if it is a table, {_ADD_A_HEADER}", first + 1)
+        delimiter, rows = " ", [(index + 1, line.split(maxsplit=1)) for index, line in content]
+        # Without a digit to tell it by, an id looks like the first word of a caption.
+        if wordy := next((line for line, cells in rows if not re.search(r"\d", cells[0])), None):
+            if collector.need_captions:
+                raise InputError(path, f"is not a known format; if it is a table, {_ADD_A_HEADER}", wordy)
+            rows = [(index + 1, [line]) for index, line in content]
     if not rows:
         raise InputError(path, "holds no captions")
     if collector.need_captions:
+        _join_stray_cells(rows, delimiter, collector)
         _check_columns(path, rows, collector)
     return delimiter, rows
+
+
+def _without_titles(rows: _Rows, collector: Collector) -> _Rows:
+    for start, (_, cells) in enumerate(rows):
+        if len(_filled(cells)) > 1 or re.fullmatch(r"\S*\d\S*", cells[0]) or not collector.need_captions:
+            if start:
+                collector.remark(f"the lines before line {rows[start][0]} were taken for a title")
+            return rows[start:]
+    return rows
+
+
+def _join_stray_cells(rows: _Rows, delimiter: str, collector: Collector) -> None:
+    """Where ids repeat and most rows have two cells, a third is the rest of a caption and not another."""
+    long_rows = [(line, cells) for line, cells in rows if len(_filled(cells)) > 2]
+    if long_rows and 2 * len(long_rows) < len(rows) and len({cells[0] for _, cells in rows}) < len(rows):
+        for _, cells in long_rows:
+            cells[1:] = [delimiter.join(_filled(cells)[1:])]
+        collector.remark(f"an unquoted {delimiter!r} on line {long_rows[0][0]} was read as part of a caption")
 
 
 def _check_columns(path: Path, rows: _Rows, collector: Collector) -> None:

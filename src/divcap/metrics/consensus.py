@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from divcap.data import Record, match_records
 from divcap.errors import DivcapError, UsageError, name_a_few
 from divcap.metrics.cider import WordWeights, cider
 from divcap.metrics.ngrams import Floats, Integers, encode
@@ -26,14 +27,50 @@ def consensus_orders(
     row_of: dict[str, int] = {}
     rows = [np.array([row_of.setdefault(caption, len(row_of)) for caption in pool]) for pool in pools]
     sentences = encode(list(row_of))
-    weights = WordWeights(
-        *np.unique(sentences.grams[sentences.repeats == 0], return_counts=True), len(row_of)
-    )
+    grams, frequencies = np.unique(sentences.grams[sentences.repeats == 0], return_counts=True)
+    # One more document keeps a word that the whole of a tiny pool agrees on from weighing nothing.
+    weights = WordWeights(grams, frequencies, len(row_of) + 1)
     pooled = weights.weigh(sentences)
     return [
         np.argsort(-cider(weights.weigh(encode(captions)), pooled.take(own)), kind="stable")
         for captions, own in progress.track(zip(sets, rows, strict=True), "Consensus", len(sets))
     ]
+
+
+def related_captions(
+    pool: list[Record], videos: list[Record], features: Mapping[str, ArrayLike] | None, progress: Progress
+) -> list[Sequence[str]]:
+    """Each video's related training captions: listed under its id in `pool`, or found by `features`."""
+    if features is not None:
+        return _by_features(pool, videos, features, progress)
+    found = match_records(pool, videos)
+    if lacking := [video.id for video, record in zip(videos, found, strict=True) if record is None]:
+        raise DivcapError(
+            f"the consensus pool has no captions for {len(lacking)} of the videos ({name_a_few(lacking)}); "
+            "key it by the scored videos' ids, or give features to find related training videos with"
+        )
+    pools: list[Sequence[str]] = [record.captions for record in found if record is not None]
+    if all(set(video.captions) <= set(captions) for video, captions in zip(videos, pools, strict=True)):
+        raise UsageError("the consensus pool holds the references themselves; it must hold training captions")
+    return pools
+
+
+def _by_features(
+    pool: list[Record], videos: list[Record], features: Mapping[str, ArrayLike], progress: Progress
+) -> list[Sequence[str]]:
+    training = [record for record in pool if record.split in ("train", None)]
+    stored = [Record(name, ()) for name in features]
+    keys = [record and record.id for record in match_records(stored, videos)]
+    if lacking := [video.id for video, key in zip(videos, keys, strict=True) if key is None]:
+        raise DivcapError(f"there are no features for {len(lacking)} of the videos ({name_a_few(lacking)})")
+    matches = list(zip(training, match_records(stored, training), strict=True))
+    captions = {found.id: record.captions for record, found in matches if found is not None}
+    if captions and (unused := [record.id for record, found in matches if found is None]):
+        progress.warn(
+            f"training videos without features, not in the pool: {len(unused)} ({name_a_few(unused)})"
+        )
+    queries = {key: features[key] for key in keys if key is not None}
+    return list(nearest_captions(queries, {key: features[key] for key in captions}, captions).values())
 
 
 def nearest_captions(

@@ -7,7 +7,7 @@ from typing import Any
 
 from divcap.data import Record, match_records, read_annotations
 from divcap.data.annotations import records_from
-from divcap.errors import DivcapError, UsageError, name_a_few
+from divcap.errors import DivcapError, name_a_few
 from divcap.progress import Progress
 from divcap.results import CaptionSet
 from divcap.text.tokens import tokenize
@@ -122,17 +122,3 @@ def pair(predictions: list[Record], references: list[Record], notes: Notes, labe
             "oracle and diversity scores depend on that number"
         )
     return Pairing(sets, missing, unknown, failed)
-
-
-def related_captions(pool: list[Record], videos: list[Record]) -> list[tuple[str, ...]]:
-    """The consensus pool of each video."""
-    found = match_records(pool, videos)
-    if lacking := [video.id for video, record in zip(videos, found, strict=True) if record is None]:
-        raise DivcapError(
-            f"the consensus pool has no captions for {len(lacking)} of the videos ({name_a_few(lacking)}); "
-            "key it by the scored videos' ids, or give features to find related training videos with"
-        )
-    pools = [record.captions for record in found if record is not None]
-    if all(set(video.captions) <= set(captions) for video, captions in zip(videos, pools, strict=True)):
-        raise UsageError("the consensus pool holds the references themselves; it must hold training captions")
-    return pools

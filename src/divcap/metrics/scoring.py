@@ -2,16 +2,17 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from divcap.data import Record
 from divcap.errors import DivcapError, UsageError
 from divcap.metrics.cider import WordWeights
-from divcap.metrics.consensus import TOP, consensus_orders
+from divcap.metrics.consensus import TOP, consensus_orders, related_captions
 from divcap.metrics.evaluation import Evaluation
 from divcap.metrics.inputs import (
     Notes,
@@ -21,7 +22,6 @@ from divcap.metrics.inputs import (
     load,
     load_references,
     pair,
-    related_captions,
 )
 from divcap.metrics.meaning import Embedder, meaning
 from divcap.metrics.meteor import MeteorError, meteor_statistics
@@ -41,6 +41,7 @@ def evaluate(
     meteor: bool = True,
     embedder: Embedder | None = None,
     consensus: Source | None = None,
+    features: Mapping[str, ArrayLike] | None = None,
     word_weights: Source | None = None,
     baseline: Source | None = None,
     progress: Progress = SILENT,
@@ -55,9 +56,13 @@ def evaluate(
         meteor: run METEOR 1.5 if Java and the `meteor` extra are installed. It takes most of the time.
         embedder: a sentence model, which adds the `meaning` score.
         consensus: for each scored video, related training captions to re-rank its set by.
+        features: a (D,) vector for each scored and training video. `consensus` is then the training set,
+            and a video's related captions are those of its 60 nearest training videos.
         word_weights: captions of many videos to take CIDEr's word weights from, in place of the references.
         baseline: a second system to compare with. Both are then scored on the videos that both have.
     """
+    if features is not None and consensus is None:
+        raise UsageError("features are for consensus re-ranking, which needs the training captions too")
     notes = Notes(progress)
     systems = {"predictions": load(predictions, notes)}
     if baseline is not None:
@@ -73,7 +78,9 @@ def evaluate(
     truths = [video.captions for video in videos]
     all_sets = [[pairing.sets[index] for index in scored] for pairing in pairings]
 
-    pools = None if consensus is None else related_captions(load_references(consensus, notes)[0], videos)
+    pools = None
+    if consensus is not None:
+        pools = related_captions(load_references(consensus, notes)[0], videos, features, notes)
     corpus = None if word_weights is None else [r.captions for r in load_references(word_weights, notes)[0]]
     if corpus is not None and len(corpus) < 2:
         raise UsageError("word weights need the captions of at least two videos")

@@ -37,7 +37,8 @@ _Rule = tuple[re.Pattern[str], Callable[[str], str]]
 
 def split_chunk(chunk: str) -> Iterator[str]:
     """The tokens of `chunk`, case and punctuation kept. Emoji and control characters give none."""
-    chunk = chunk.replace("\xad", "")
+    # Soft hyphens are invisible, and the lone surrogates that JSON can hold cannot be encoded.
+    chunk = re.sub("[\xad\ud800-\udfff]", "", chunk)
     position = 0
     while position < len(chunk):
         matches = [(match, spell) for pattern, spell in _rules() if (match := pattern.match(chunk, position))]
