@@ -4,7 +4,10 @@ import sys
 
 import typer
 
+from divcap.cli.caption import caption
+from divcap.cli.convert import convert
 from divcap.cli.evaluate import evaluate
+from divcap.cli.extract import extract
 from divcap.errors import DivcapError, UsageError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -15,6 +18,9 @@ def _describe() -> None:
     """Describe a video with a set of different, correct captions."""
 
 
+app.command()(caption)
+app.command()(convert)
+app.command()(extract)
 app.command()(evaluate)
 
 

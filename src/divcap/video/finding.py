@@ -1,7 +1,9 @@
 """Turning files, folders and globs into a list of videos."""
 
+import codecs
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -38,6 +40,19 @@ def find_videos(
     for error in empty:
         progress.warn(str(error))
     return list(found.values())
+
+
+def parse_list(data: bytes) -> list[str]:
+    """The names in a list with one on each line, or with NULs between them as `find -print0` writes."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", errors="replace")
+    else:
+        text = os.fsdecode(data.removeprefix(codecs.BOM_UTF8))
+    if "\0" in text:
+        return [name for name in text.split("\0") if name]
+    lines = (line for line in re.split("[\r\n]", text) if line.strip())
+    # Editors and file managers add spaces and quotes, but a name may really have them.
+    return [line if os.path.lexists(line) else line.strip().strip('"') for line in lines]
 
 
 def _expand(given: str, progress: Progress) -> Iterator[Path]:

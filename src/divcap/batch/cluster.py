@@ -1,0 +1,151 @@
+"""Spreading a worker over a Ray cluster with Ray Data. Outcomes come back here to be saved."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Generic
+from unittest import mock
+
+from divcap.batch.workers import Identity, Outcome, Setup, Worker
+from divcap.errors import DivcapError, UsageError
+
+_CORES_PER_WORKER = 2
+_MOST_VIDEOS_PER_TASK = 16
+_TASKS_PER_WORKER = 4
+
+
+@contextmanager
+def private_ray() -> Iterator[None]:
+    """A Ray started in this block listens on loopback only and contacts nothing outside the machine.
+
+    Enter it before Ray is first imported.
+    """
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = (
+        "0"  # Despite its name, this means loopback on Linux too.
+    )
+    # Even with the dashboard and usage statistics off, Ray's API server asks cloud metadata addresses which
+    # provider it runs on. No setting stops that, and Ray Data does not need the server.
+    with mock.patch("ray._private.node.Node.start_api_server"):
+        yield
+
+
+class RayWorker(Generic[Identity, Outcome]):
+    """Runs `start_worker(setup)` once on each GPU or, where there are none, each pair of cores.
+
+    Without `address` it starts a Ray of its own. Every node must see the videos, and a model given as a
+    folder, at the same paths. Ray repeats the tasks of a worker that dies.
+    """
+
+    def __init__(
+        self, start_worker: Callable[[Setup], Worker[Identity, Outcome]], setup: Setup, address: str | None
+    ) -> None:
+        if find_spec("ray") is None:
+            raise UsageError("--engine ray needs Ray: pip install 'divcap[ray]'")
+        if setup.model and Path(setup.model).exists():
+            setup = replace(setup, model=str(Path(setup.model).absolute()))
+        self._start_worker, self._setup = start_worker, setup
+        self._ray = _connect(address)
+        nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
+        self._count, self._resources = share_out(nodes, setup.device)
+
+    def identity(self) -> Identity:
+        """Asked of the cluster, as the default precision depends on the hardware."""
+        # The process ends after this one call, which frees the model's memory.
+        ask = self._ray.remote(max_calls=1, **self._resources)(_identity)
+        with self._clear_errors():
+            return self._ray.get(ask.remote(self._start_worker, self._setup))
+
+    def run(self, videos: Sequence[str]) -> Iterator[Outcome]:
+        if not videos:
+            return
+        from ray import data
+
+        context = data.DataContext.get_current()
+        context.enable_progress_bars = context.print_on_execution_start = False
+        context.raise_original_map_exception = True
+        logging.getLogger("ray.data").setLevel(logging.ERROR)
+        # A task's outcomes arrive together, so small tasks bound what a kill loses.
+        size = min(max(len(videos) // (self._count * _TASKS_PER_WORKER), 1), _MOST_VIDEOS_PER_TASK)
+        tasks = [
+            {"videos": os.fsencode("\0".join(videos[i : i + size]))} for i in range(0, len(videos), size)
+        ]
+        count = min(self._count, len(tasks))
+        outcomes = data.from_items(tasks, override_num_blocks=len(tasks)).map(
+            _Actor,
+            fn_constructor_args=(self._start_worker, self._setup),
+            compute=data.ActorPoolStrategy(min_size=1, initial_size=count, max_size=count),
+            **self._resources,
+        )
+        with self._clear_errors():
+            for batch in outcomes.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+                for parcel in batch["outcomes"].to_pylist():
+                    yield from parcel.outcomes
+
+    def close(self) -> None:
+        self._ray.shutdown()
+
+    @contextmanager
+    def _clear_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except self._ray.exceptions.RayError as error:
+            cause = getattr(error, "cause", None)
+            if isinstance(cause, DivcapError):
+                raise cause from None
+            raise DivcapError(f"Ray failed: {str(error).strip().splitlines()[-1]}") from error
+
+
+def share_out(nodes: list[dict[str, float]], device: str) -> tuple[int, dict[str, float]]:
+    """How many workers fit on nodes with these Ray resources, and what each asks for."""
+    gpus = int(sum(node.get("GPU", 0) for node in nodes))
+    if device.startswith("cuda") or (gpus and device == "auto"):
+        if not gpus:
+            raise UsageError(f"the Ray cluster has no GPU for --device {device}")
+        return gpus, {"num_gpus": 1, "num_cpus": 1}
+    cores = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1]
+    if not cores:
+        raise UsageError("the Ray cluster has no node with a CPU to work on; start its workers first")
+    each = min(_CORES_PER_WORKER, *cores)
+    return sum(count // each for count in cores), {"num_cpus": each}
+
+
+def _connect(address: str | None) -> Any:
+    quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if address is None:
+        with private_ray():
+            import ray
+
+            ray.init(address="local", include_dashboard=False, **quiet)
+        return ray
+    import ray
+
+    try:
+        ray.init(address=address, **quiet)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise DivcapError(f"cannot join the Ray cluster at {address}: {error}") from error
+    return ray
+
+
+def _identity(start_worker: Callable[[Setup], Worker[Identity, Outcome]], setup: Setup) -> Identity:
+    with closing(start_worker(setup)) as worker:
+        return worker.identity()
+
+
+class _Parcel:
+    """Keeps Ray Data from turning outcomes into table columns."""
+
+    def __init__(self, outcomes: list[Any]) -> None:
+        self.outcomes = outcomes
+
+
+class _Actor:
+    def __init__(self, start_worker: Callable[[Setup], Worker[Any, Any]], setup: Setup) -> None:
+        self._worker = start_worker(setup)
+
+    def __call__(self, task: dict[str, bytes]) -> dict[str, _Parcel]:
+        return {"outcomes": _Parcel(list(self._worker.run(os.fsdecode(task["videos"]).split("\0"))))}

@@ -1,0 +1,118 @@
+"""A loaded model that works through named videos, in this process or inside a Ray actor."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from divcap.batch.captioning import CaptionOptions, caption_videos
+from divcap.errors import InputError, VideoError
+from divcap.results import CaptionSet
+from divcap.video import IsolatedDecoder
+from divcap.video.isolation import TIME_LIMIT
+
+if TYPE_CHECKING:
+    from divcap.captioner import Captioner
+    from divcap.features.store import FeatureStore
+    from divcap.streams import FrameFeatures, StreamInfo
+
+Identity = TypeVar("Identity", covariant=True)
+Outcome = TypeVar("Outcome", covariant=True)
+
+
+class Worker(Protocol[Identity, Outcome]):
+    def identity(self) -> Identity:
+        """What must be the same for outcomes to be stored together."""
+
+    def run(self, videos: Sequence[str]) -> Iterator[Outcome]:
+        """One outcome for each video, in any order."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Which model to load and how to run it. `time_limit` is in seconds for each file."""
+
+    model: str | None = None
+    device: str = "auto"
+    precision: str = "auto"
+    time_limit: float = TIME_LIMIT
+
+    def captioner(self) -> "Captioner":
+        from divcap.captioner import Captioner
+
+        return Captioner.load(self.model, device=self.device, precision=self.precision)
+
+
+class CaptionWorker:
+    def __init__(self, setup: Setup, options: CaptionOptions) -> None:
+        # The decoder's process starts while the model loads.
+        self._decoder = IsolatedDecoder(time_limit=setup.time_limit)
+        self._captioner, self._options = setup.captioner(), options
+
+    def identity(self) -> str:
+        return self._options.signature(self._captioner)
+
+    def run(self, videos: Sequence[str]) -> Iterator[list[CaptionSet]]:
+        return caption_videos(self._captioner, self._decoder, videos, self._options)
+
+    def close(self) -> None:
+        self._decoder.close()
+
+
+class StoredCaptionWorker:
+    """Captions from a feature store. `keys` has the store's key for each video's name."""
+
+    def __init__(
+        self, setup: Setup, options: CaptionOptions, store: "FeatureStore", keys: dict[str, str]
+    ) -> None:
+        self._captioner, self._options, self._store, self._keys = setup.captioner(), options, store, keys
+
+    def identity(self) -> str:
+        return self._options.signature(self._captioner)
+
+    def run(self, videos: Sequence[str]) -> Iterator[list[CaptionSet]]:
+        options, caption = self._options, self._captioner.caption_stored
+        for video in videos:
+            try:
+                result = options.finish(
+                    caption(self._store, self._keys[video], options.n, about=options.about), 0
+                )
+            except InputError as error:
+                result = CaptionSet(Path(video).stem, video, self.identity(), error=str(error))
+            yield [result]
+
+    def close(self) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Extracted:
+    path: str
+    stream: "StreamInfo"
+    features: "FrameFeatures"
+    warnings: tuple[str, ...]
+
+
+class ExtractWorker:
+    def __init__(self, setup: Setup) -> None:
+        self._decoder = IsolatedDecoder(time_limit=setup.time_limit)
+        from divcap.features import DEFAULT_ENCODER
+        from divcap.features.appearance import load_appearance_encoder
+
+        name = setup.model or DEFAULT_ENCODER
+        self._encoder = load_appearance_encoder(name, device=setup.device, precision=setup.precision)
+
+    def identity(self) -> "StreamInfo":
+        return self._encoder.stream
+
+    def run(self, videos: Sequence[str]) -> Iterator[Extracted | VideoError]:
+        for path, frames in self._decoder.map(videos, self._encoder.frame_spec):
+            if isinstance(frames, VideoError):
+                yield frames
+            else:
+                yield Extracted(path, self._encoder.stream, self._encoder.embed(frames), frames.warnings)
+
+    def close(self) -> None:
+        self._decoder.close()

@@ -1,0 +1,125 @@
+"""`divcap caption`."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from divcap.cli import batch_options as shared
+from divcap.cli.console import ConsoleProgress
+from divcap.errors import InputError, UsageError, name_a_few
+from divcap.export import Destination, choose_format
+from divcap.progress import Progress
+
+if TYPE_CHECKING:
+    from divcap.video import SceneSpec
+
+_SCENES, _CHOOSING = "Scenes", "Choosing videos"
+
+
+def caption(
+    paths: shared.Paths = None,
+    n: Annotated[int, typer.Option("-n", min=1, metavar="N", help="Captions for each video.")] = 5,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME|DIR", help="A model in place of the built-in one.")
+    ] = None,
+    about: Annotated[
+        list[str] | None, typer.Option(metavar="WORD", help="Steer captions to this concept. Repeatable.")
+    ] = None,
+    scenes: Annotated[
+        bool, typer.Option("--scenes", help="Split at cuts and caption each part.", rich_help_panel=_SCENES)
+    ] = False,
+    min_scene: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS", help="The shortest scene.", show_default="0.5", rich_help_panel=_SCENES
+        ),
+    ] = None,
+    max_scene: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS", help="The longest scene.", show_default="30", rich_help_panel=_SCENES
+        ),
+    ] = None,
+    features: Annotated[
+        Path | None,
+        typer.Option(metavar="STORE", help="Caption a feature store, not files.", rich_help_panel=_CHOOSING),
+    ] = None,
+    only: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Only the videos in this annotation file.", rich_help_panel=_CHOOSING
+        ),
+    ] = None,
+    split: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Only its train, val or test videos.", rich_help_panel=_CHOOSING),
+    ] = None,
+    format_name: shared.FormatName = None,
+    output: shared.Output = None,
+    prefix: shared.Prefix = "",
+    overwrite: shared.Overwrite = False,
+    device: shared.Device = "auto",
+    precision: shared.PrecisionName = shared.Precision.auto,
+    time_limit: shared.TimeLimit = None,
+    engine: shared.EngineName = shared.Engine.local,
+    ray_address: shared.RayAddress = None,
+) -> None:
+    """Caption videos. A run that writes to files carries on where it stopped."""
+    from divcap.batch import CaptionOptions, runs, workers
+
+    progress = ConsoleProgress()
+    form = choose_format(format_name, output)
+    options = CaptionOptions(n, tuple(about or ()), _scene_spec(scenes, min_scene, max_scene), prefix)
+    setup = shared.make_setup(model, device, precision, time_limit)
+    if split and not only:
+        raise UsageError("--split needs --only FILE, which says what is in each split")
+    if features is None:
+        start = shared.on_engine(partial(workers.CaptionWorker, options=options), setup, engine, ray_address)
+        videos = shared.gather_videos(paths, progress)
+    else:
+        if paths or scenes:
+            raise UsageError("--features holds whole videos already; give it no PATH and no --scenes")
+        from divcap.features.store import FeatureStore
+
+        store = FeatureStore.open(features.absolute())
+        keys = {entry.path or entry.id: entry.key for entry in store.entries()}
+        if not keys:
+            raise InputError(features, "holds no videos")
+        worker = partial(workers.StoredCaptionWorker, options=options, store=store, keys=keys)
+        start, videos = shared.on_engine(worker, setup, engine, ray_address), list(keys)
+    if only:
+        videos = _listed_in(only, split, videos, progress)
+    one_file = len(videos) == 1 and [Path(path).name for path in paths or ()] == [Path(videos[0]).name]
+    destination = Destination(form, output, shared.write_to_stdout, overwrite=overwrite, one_video=one_file)
+    with shared.interruptible(progress, is_saved=destination.stream is None):
+        summary = runs.caption_all(videos, start, destination, scenes=scenes, progress=progress)
+    summary.report("captioned", progress)
+    if summary.failures:
+        raise typer.Exit(1)
+
+
+def _scene_spec(scenes: bool, shortest: float | None, longest: float | None) -> "SceneSpec | None":
+    from divcap.video import SceneSpec
+
+    limits = {
+        name: value for name, value in [("shortest", shortest), ("longest", longest)] if value is not None
+    }
+    if limits and not scenes:
+        raise UsageError("--min-scene and --max-scene need --scenes")
+    return SceneSpec(**limits) if scenes else None
+
+
+def _listed_in(file: Path, split: str | None, videos: list[str], progress: Progress) -> list[str]:
+    from divcap.data import match_records, read_annotations
+
+    records = read_annotations(file, split, need_captions=False, progress=progress)
+    matches = match_records(records, videos)
+    found = {id(record) for record in matches if record}
+    missing = [record.id for record in records if id(record) not in found]
+    if not found:
+        raise InputError(file, f"names none of these videos; it has {name_a_few(missing)}")
+    if missing:
+        progress.warn(f"{file}: no video for {len(missing)} of {len(records)} ids: {name_a_few(missing)}")
+    return [video for video, record in zip(videos, matches, strict=True) if record]

@@ -1,0 +1,150 @@
+"""Where a format's files go, and writing them without harming what is there."""
+
+import filecmp
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from divcap.errors import InputError, UsageError, name_a_few
+from divcap.export.common import captioned, name_of
+from divcap.export.formats import Format, check_scenes_fit
+from divcap.files import atomic_path
+from divcap.progress import SILENT, Progress
+from divcap.results import Caption, CaptionSet
+
+
+class AlreadyExists(UsageError):
+    def __init__(self, file: Path) -> None:
+        super().__init__(f"{file} already exists; add --overwrite to replace it, or choose another output")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The videos to write, and those that cannot be because they would clash."""
+
+    videos: list[str]
+    clashes: list[InputError]
+
+
+class Destination:
+    """One of three: `file`, a `stream` such as standard output, or a file for each video or folder.
+
+    Videos are named by their absolute path, or by their id if they have no path. Without `output`, formats
+    that belong beside the videos go there; subtitles for `one_video` go to `stream` like the rest.
+    """
+
+    def __init__(
+        self,
+        form: Format,
+        output: Path | None,
+        stream: Callable[[bytes], None],
+        *,
+        overwrite: bool = False,
+        one_video: bool = False,
+    ) -> None:
+        self.format, self.overwrite = form, overwrite
+        self.file: Path | None = None
+        self.stream: Callable[[bytes], None] | None = None
+        self._folder: Path | None = None
+        if output is None:
+            if form.name == "parquet":
+                raise UsageError("Parquet needs a file: add -o results.parquet")
+            is_beside = form.folder_file or (form.is_sidecar and not (one_video and form.holds_scenes))
+            self.stream = None if is_beside else stream
+            return
+        output = Path(os.path.realpath(output))
+        is_folder = os.path.isdir(output)  # noqa: PTH112 - Path's test raises for a name that is too long.
+        if os.path.lexists(output) and not is_folder and not output.is_file():
+            raise UsageError(f"{output} is not a regular file; leave out -o to write to standard output")
+        if form.is_sidecar and (is_folder or output.suffix.lower() != form.suffix):
+            self._folder = output
+        elif is_folder and form.folder_file is None:
+            raise UsageError(
+                f"{output} is a folder; name a file, such as {output / ('results' + form.suffix)}"
+            )
+        else:
+            self.file = output / form.folder_file if is_folder and form.folder_file else output
+
+    def file_for(self, video: str) -> Path | None:
+        """None for the stream."""
+        if self.file or self.stream:
+            return self.file
+        path = Path(video)
+        return (self._folder or path.parent) / (self.format.folder_file or path.stem + self.format.suffix)
+
+    def plan(self, videos: Sequence[str], *, scenes: bool, progress: Progress = SILENT) -> Plan:
+        """Find what would go wrong, before any work. Videos whose sidecar exists are left out."""
+        self._check(videos, scenes, progress)
+        form = self.format
+        if not (form.is_sidecar or form.folder_file or form.key):
+            return Plan(list(videos), [])
+        sharers: dict[tuple[Path | None, str], list[str]] = defaultdict(list)
+        for video in videos:
+            key = form.key(Path(video)) if form.key and Path(video).is_absolute() else video
+            sharers[self.file_for(video), "" if form.is_sidecar else key].append(video)
+        plan, kept = Plan([], []), {}
+        for (file, key), names in sharers.items():
+            if file and not self.file and not self.overwrite and os.path.lexists(file):
+                kept[str(file)] = True
+            elif len(names) == 1:
+                plan.videos.append(names[0])
+            else:
+                shared = f"the name {key!r}" if key else file
+                for name in names:
+                    others = name_a_few([other for other in names[:4] if other != name])
+                    plan.clashes.append(InputError(name, f"left out: it would share {shared} with {others}"))
+        if kept:
+            progress.note(f"kept {len(kept)} existing: {name_a_few(kept)}; --overwrite replaces them")
+        return plan
+
+    def _check(self, videos: Sequence[str], scenes: bool, progress: Progress) -> None:
+        form = self.format
+        if scenes:
+            check_scenes_fit(form)
+        if form.needs_paths and (pathless := [video for video in videos if not Path(video).is_absolute()]):
+            raise UsageError(
+                f"{form.name} needs video files, but there is no path for {name_a_few(pathless)}"
+            )
+        if self.file is None:
+            return
+        if form.is_sidecar and len(videos) > 1:
+            raise UsageError(f"a {form.suffix} file holds one video; give -o a folder, or leave it out")
+        if str(self.file) in videos:
+            raise UsageError(f"{self.file} is both an input and the output")
+        if form.folder_file and not all(Path(video).is_relative_to(self.file.parent) for video in videos):
+            progress.warn(f"{form.name} looks for videos beside {self.file}, but some are elsewhere")
+
+    def check_free(self) -> None:
+        if self.file and not self.overwrite and os.path.lexists(self.file):
+            raise AlreadyExists(self.file)
+
+    def write(self, results: Iterable[CaptionSet]) -> int:
+        """Write every file whole, and return how many. A file's old content stays unless `overwrite`."""
+        if self.stream:
+            for chunk in self.format.write(results, Path.cwd()):
+                self.stream(chunk)
+            return 0
+        if self.file and not self.format.is_sidecar:
+            self._write_file(self.file, results)
+            return 1
+        groups = defaultdict(list)
+        for result in captioned(results):
+            # These formats hold no concepts, which are most of a result's memory.
+            lean = tuple(Caption(caption.text, caption.score) for caption in result.captions)
+            groups[self.file_for(name_of(result))].append(replace(result, captions=lean, concepts=()))
+        for file, group in groups.items():
+            assert file is not None
+            self._write_file(file, group)
+        return len(groups)
+
+    def _write_file(self, file: Path, results: Iterable[CaptionSet]) -> None:
+        with atomic_path(file) as temporary:
+            with temporary.open("wb") as written:
+                written.writelines(self.format.write(results, file.parent))
+            # The same content is no loss, and is what a run killed just after writing finds.
+            with suppress(FileNotFoundError):
+                if not self.overwrite and not filecmp.cmp(temporary, file, shallow=False):
+                    raise AlreadyExists(file)

@@ -1,0 +1,100 @@
+"""The table of output formats."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from divcap.errors import UsageError
+from divcap.export import consumers, plain, subtitles, tables
+from divcap.export.common import Writer
+from divcap.results import CaptionSet
+
+
+@dataclass(frozen=True)
+class Format:
+    """How a format is written and where its files go.
+
+    `is_sidecar`: each video has a file of its own, with its name and `suffix`. `folder_file`: the name of
+    the file that serves a folder of videos. `key`: what the format calls a video, where that is less than
+    its path and two videos may therefore clash.
+    """
+
+    name: str
+    suffix: str
+    write: Writer
+    is_sidecar: bool = False
+    folder_file: str | None = None
+    key: Callable[[Path], str] | None = None
+    holds_scenes: bool = True
+    needs_paths: bool = False
+
+
+def _sidecar(name: str, suffix: str, write: Writer, *, holds_scenes: bool) -> Format:
+    return Format(name, suffix, write, is_sidecar=True, holds_scenes=holds_scenes, needs_paths=True)
+
+
+FORMATS = {
+    form.name: form
+    for form in (
+        Format("text", ".txt", plain.write_text),
+        Format("jsonl", ".jsonl", plain.write_jsonl),
+        Format("csv", ".csv", tables.write_csv),
+        Format("parquet", ".parquet", tables.write_parquet),
+        Format("coco", ".json", consumers.write_coco, key=lambda video: video.stem),
+        _sidecar("vtt", ".vtt", subtitles.write_vtt, holds_scenes=True),
+        _sidecar("srt", ".srt", subtitles.write_srt, holds_scenes=True),
+        _sidecar("musubi", ".txt", consumers.write_best_caption, holds_scenes=False),
+        _sidecar("onetrainer", ".txt", consumers.write_caption_lines, holds_scenes=False),
+        Format("musubi-jsonl", ".jsonl", consumers.write_musubi_jsonl, holds_scenes=False, needs_paths=True),
+        Format(
+            "diffusion-pipe",
+            ".json",
+            consumers.write_diffusion_pipe,
+            folder_file="captions.json",
+            key=lambda video: video.name,
+            holds_scenes=False,
+            needs_paths=True,
+        ),
+        Format(
+            "videofolder",
+            ".jsonl",
+            consumers.write_videofolder,
+            folder_file="metadata.jsonl",
+            needs_paths=True,
+        ),
+    )
+}
+
+
+def choose_format(name: str | None, output: Path | None = None) -> Format:
+    """The format called `name`; without one, the first that fits the name of `output`, or else text."""
+    choices = ", ".join(FORMATS)
+    if name is not None:
+        if name.lower() not in FORMATS:
+            raise UsageError(f"unknown format {name!r}; choose from {choices}")
+        form = FORMATS[name.lower()]
+    elif output is None:
+        form = FORMATS["text"]
+    else:
+        fitting = [form for form in FORMATS.values() if form.folder_file == output.name]
+        fitting += [form for form in FORMATS.values() if form.suffix == output.suffix.lower()]
+        if not fitting:
+            raise UsageError(f"cannot tell a format from the name {output}; add --format, one of {choices}")
+        form = fitting[0]
+    if form.name == "parquet" and find_spec("pyarrow") is None:
+        raise UsageError("Parquet needs pyarrow: pip install 'divcap[parquet]'")
+    return form
+
+
+def check_scenes_fit(form: Format) -> None:
+    if not form.holds_scenes:
+        raise UsageError(f"{form.name} describes whole files and cannot hold scenes; try jsonl, csv or vtt")
+
+
+def render(results: Iterable[CaptionSet], format_name: str, folder: Path | None = None) -> bytes:
+    """The content of one file in `folder`, by default the current one. Only jsonl and tables keep errors."""
+    form, results = choose_format(format_name), list(results)
+    if any(result.scene is not None for result in results):
+        check_scenes_fit(form)
+    return b"".join(form.write(results, folder or Path.cwd()))

@@ -1,0 +1,26 @@
+"""Whole results: text for people, JSON Lines for programs."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from divcap.export.common import captioned, json_line, name_of, one_line, utf8
+from divcap.export.subtitles import timestamp
+from divcap.results import CaptionSet
+
+
+def write_text(results: Iterable[CaptionSet], folder: Path) -> Iterator[bytes]:
+    for number, result in enumerate(captioned(results)):
+        title = one_line(name_of(result).removeprefix(f"{folder}/"))
+        if result.scene is not None:
+            title += f"  scene {result.scene}, {timestamp(result.start or 0)} to {timestamp(result.end or 0)}"
+        lines = ["", title] if number else [title]
+        for caption in result.captions:
+            concepts = ", ".join(one_line(concept.name) for concept in caption.concepts)
+            lines.append(
+                f"  {caption.score:.2f}  {one_line(caption.text)}" + (concepts and f"  [{concepts}]")
+            )
+        yield utf8("\n".join(lines) + "\n")
+
+
+def write_jsonl(results: Iterable[CaptionSet], folder: Path) -> Iterator[bytes]:
+    return (json_line(result.to_dict()) for result in results)
