@@ -1,5 +1,6 @@
 """Finding a pretrained model's files: a local folder, the hub's cache, or a download."""
 
+import hashlib
 import json
 import re
 from pathlib import Path
@@ -54,3 +55,17 @@ def read_config(path: Path) -> dict[str, Any]:
     if not isinstance(config, dict):
         raise ModelError(f"{path}: expected a JSON object")
     return config
+
+
+def weights_fingerprint(folder: Path) -> str:
+    """A hash of 256 evenly spaced samples of each weights file: it tells checkpoints apart in milliseconds."""
+    files = sorted(folder.glob("*.safetensors"))
+    if not files:
+        raise ModelError(f"{folder}: no .safetensors weights here; pickled weights (.bin, .pt) are never read")
+    digest = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as weights:
+            for offset in range(0, size := path.stat().st_size, max(size // 256, 1)):
+                weights.seek(offset)
+                digest.update(weights.read(1024))
+    return digest.hexdigest()[:32]

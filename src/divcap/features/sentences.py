@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import transformers
 from numpy.typing import NDArray
 
 from divcap.errors import ModelError, UsageError
 from divcap.features.hub import hub_revision, model_files
+from divcap.features.pretrained import load_pretrained
 from divcap.progress import SILENT, Progress
 
 DEFAULT_SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -21,27 +23,20 @@ class SentenceEmbedder:
     """A hub model or local folder of the BERT kind. Text past 256 tokens is cut."""
 
     def __init__(self, name: str | Path = DEFAULT_SENTENCE_MODEL, device: str | torch.device = "cpu") -> None:
-        from transformers import AutoModel, AutoTokenizer
-
         folder = model_files(name)
+        model = load_pretrained(name, folder, torch.float32)
         try:
-            self._tokenizer = AutoTokenizer.from_pretrained(folder)
-            model, report = AutoModel.from_pretrained(
-                folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True
-            )
-        except Exception as error:  # Each file format's library raises errors of its own.
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        except Exception as error:  # Each tokenizer format's library raises errors of its own.
             cause = str(error).strip().partition("\n")[0]
-            raise ModelError(f"cannot load the sentence model '{name}': {cause}") from error
-        # Mean pooling never reads the pooler, and many checkpoints leave it out.
-        if any(not key.startswith("pooler.") for key in report["missing_keys"]):
-            raise ModelError(f"the sentence model '{name}' lacks some of its weights")
+            raise ModelError(f"cannot load the tokenizer of '{name}': {cause}") from error
         if not hasattr(model.config, "hidden_size") or model.main_input_name != "input_ids":
             raise ModelError(f"'{name}' is not a text encoder; try {DEFAULT_SENTENCE_MODEL}")
         if len(self._tokenizer) <= len(self._tokenizer.all_special_tokens):
             raise ModelError(f"the sentence model '{name}' lacks its tokenizer's files")
         if self._tokenizer.pad_token is None:
             self._tokenizer.pad_token = self._tokenizer.eos_token
-        self._model = model.to(device).eval()
+        self._model = model.to(device)
         self._max_tokens = min(_MAX_TOKENS, getattr(model.config, "max_position_embeddings", _MAX_TOKENS))
         self.name = str(name)
         self.revision = hub_revision(folder)

@@ -1,0 +1,39 @@
+"""Which device to run on, and which number formats it is fast at."""
+
+import torch
+
+from divcap.errors import UsageError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """`auto` is the best device present."""
+    if name == "auto":
+        accelerator = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
+        return accelerator or torch.device("cpu")
+    try:
+        device = torch.device(name)
+        torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError) as error:  # Backends differ in what they raise.
+        raise UsageError(f"the device '{name}' is not available here; try auto or cpu") from error
+    return device
+
+
+def _cpu_has(*checks: str) -> bool:
+    """Without the instructions these formats are emulated, many times slower than float32."""
+    return torch.backends.mkldnn.is_available() and any(getattr(torch.cpu, c, bool)() for c in checks)
+
+
+def fast_at_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and _cpu_has("_is_avx512_bf16_supported", "_is_amx_tile_supported")
+
+
+def fast_at_int8(device: torch.device) -> bool:
+    """VNNI is also needed for a right answer: without it the 16-bit partial sums saturate."""
+    return device.type == "cpu" and _cpu_has("_is_vnni_supported")
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """Matrix products in bfloat16 where that is faster, for training."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=fast_at_bfloat16(device))
