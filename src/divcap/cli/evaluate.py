@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from divcap.cli.console import ConsoleProgress
-from divcap.errors import UsageError
+from divcap.errors import InputError, UsageError
 from divcap.files import write_atomically
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from divcap.metrics.meaning import Embedder
 
 
@@ -40,6 +42,9 @@ def evaluate(
     sentence_model: Annotated[
         str | None, typer.Option(metavar="NAME|DIR", help="The model for --meaning, in place of MiniLM.")
     ] = None,
+    device: Annotated[
+        str, typer.Option(metavar="NAME", help="Where --meaning runs: auto, cpu, cuda.")
+    ] = "auto",
     consensus: Annotated[
         Path | None,
         typer.Option(
@@ -91,8 +96,9 @@ def evaluate(
         references,
         split=split,
         meteor=meteor,
-        embedder=_embedder(sentence_model) if meaning or sentence_model else None,
+        embedder=_embedder(sentence_model, device) if meaning or sentence_model else None,
         consensus=consensus,
+        features=None if features is None else _mean_features(features, progress),
         word_weights=word_weights,
         baseline=baseline,
         progress=progress,
@@ -121,7 +127,20 @@ def _check_outputs(outputs: list[Path | None], inputs: list[Path | None], overwr
         taken.add(os.path.realpath(path))
 
 
-def _embedder(name: str | None) -> "Embedder":
+def _embedder(name: str | None, device: str) -> "Embedder":
     from divcap.features.sentences import DEFAULT_SENTENCE_MODEL, SentenceEmbedder
+    from divcap.hardware import choose_device
 
-    return SentenceEmbedder(name or DEFAULT_SENTENCE_MODEL)
+    return SentenceEmbedder(name or DEFAULT_SENTENCE_MODEL, choose_device(device))
+
+
+def _mean_features(folder: Path, progress: ConsoleProgress) -> dict[str, "ArrayLike"]:
+    from divcap.features.store import FeatureStore
+
+    store = FeatureStore.open(folder)
+    if "appearance" not in store.streams:
+        raise InputError(folder, "has no appearance features to find related videos by")
+    return {
+        entry.path: store.read(entry.key).values.mean(axis=0, dtype="float32")
+        for entry in progress.track(store.entries(), "Reading features")
+    }
