@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import pickle
+import unicodedata
 
 import pytest
 from hypothesis import given, settings
@@ -74,6 +75,12 @@ FORMS = {
     ),
     "lists from pandas": table([("id", "captions"), *((v, str(list(c))) for v, c in CLEAN.items())]),
     "typed by hand": "id, caption\n" + "".join(f"{video}, {text}\n" for video, text in ROWS),
+    "decomposed accents": unicodedata.normalize("NFD", CSV),
+    "csv in a code fence": f"```csv\n{CSV}```\n",
+    "JSON in a code fence": f"```json\n{json.dumps(CLEAN)}\n```",
+    "Markdown": "| id | caption |\n|:--|---|\n" + "".join(f"| {video} | {text} |\n" for video, text in ROWS),
+    "colons": "".join(f"{video}: {text}\n" for video, text in ROWS),
+    "a title with the word": "Captions, final\n" + table(ROWS, "\t"),
     "csv without a header": table(ROWS),
     "unquoted tsv": "".join(f"{video}\t{text}\n" for video, text in ROWS),
     "tsv under a title": "2024 captions\n\t\n" + table(ROWS, "\t"),
@@ -111,6 +118,18 @@ def test_every_form_reads_as_the_clean_file(read, form):
         ("id,language,caption\nv1,German,ein Hund\nv1,English,a dog\n", ("a dog",), "1 rows in a language"),
         ('{"id": 1, "captions": ["a", "b"]}\n{"id": "1", "captions": ["c", "d"]}', tuple("abcd"), "twice"),
         ("id,caption\nv1,café\n".encode("cp1252"), ("café",), "Windows-1252"),
+        (
+            "video_id,seconds,summary\ndog,3,a dog runs\n",
+            ("a dog runs",),
+            "'summary' was taken for the caption",
+        ),
+        ("videoid,url,name\n7,x.mp4,a dog runs\n", ("a dog runs",), "'name' was taken for the caption"),
+        (
+            "My clips\nyoutube_id,split,caption\nabc,val,a dog\n",
+            ("a dog",),
+            "'youtube_id' was taken for the id",
+        ),
+        ("id,split,caption\nv1,,a b\nv1,test,c d\nv1,,e f\n", ("a b", "c d", "e f"), ""),
         ('{"clip": "a dog runs"}', ("a dog runs",), ""),
     ],
 )
@@ -139,6 +158,14 @@ def test_odd_files_give_one_video_and_admit_each_guess(read, content, captions, 
         ("id,caption\n1.23E+17,a dog\n", 2, "a spreadsheet has turned"),
         ("id,caption\nv1,['a dog' 'a cat']\n", 2, "no commas"),
         ("id,split,caption\nv1,tset,a dog\n", 2, "unknown split 'tset'"),
+        ("id,rank,caption\nv1,nan,a dog\n", 2, "rank must be a number"),
+        ("id,split\nv1,test\n", 1, "cannot tell the caption column among 'id', 'split'"),
+        ("id,mine,yours\nv1,a dog runs,a cat\n", 1, "cannot tell the caption column"),
+        ("movie,take,caption\nv1,2,a dog runs\n", 1, "cannot tell the id column"),
+        ("VideoID,Start,End,Description\nabc,1.033,1.046,a dog\n", 2, "whole seconds, not '1.033'"),
+        ('// mine\n{"v1": ["a"]}', 1, "JSON has no comments"),
+        ('{"v1": ["a"],}', 1, "comma"),
+        ("{'v1': ['a']}", 1, "double quotes"),
         ("id,caption\nv1," + "a" * 10_001, 2, "the limit is 10,000"),
         ('{"id": 1, "captions": ["a"]}\n{"id": 2, "captions": ["b"\n{"id": 3}\n', 2, "cut short"),
         ('{"id": 1, "captions": ["a"]}\n{"id": 2, "captions": [7]}\n', 2, "must be text, not 7"),
@@ -189,6 +216,25 @@ def test_a_file_without_splits_has_only_the_split_in_its_name(read):
     assert read(CSV, "my_test.csv")[0].split is None
     with pytest.raises(InputError, match="does not say which"):
         read(CSV, "latest.csv", split="test")
+
+
+def test_videos_in_no_split_are_named_when_one_is_chosen(read):
+    heard = Warnings()
+    records = read("id,split,caption\nv1,test,a\nv2,,b\nv1,train,c\n", split="test", progress=heard)
+    assert by_id(records) == {"v1": ("a",)}
+    assert "in no split, left out: 1 (v2)" in heard.text
+
+
+@pytest.mark.parametrize("truth", ["caption", "Ground truth", "reference"])
+def test_a_file_with_both_sides_gives_the_one_asked_for(read, truth):
+    content = f"id,{truth},prediction\nv1,a dog,a cat\n"
+    assert by_id(read(content)) == {"v1": ("a dog",)}
+    assert by_id(read(content, predicted=True)) == {"v1": ("a cat",)}
+
+
+def test_file_names_in_a_list_stay_whole(read):
+    for names in (["IMG_1 copy.mp4", "IMG_2 copy.MOV"], ["a, b.mp4", "c; d.mp4"]):
+        assert [record.id for record in read("\n".join(names), need_captions=False)] == names
 
 
 def test_msvd_clips_get_both_names(read, tmp_path):

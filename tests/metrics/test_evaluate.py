@@ -65,6 +65,12 @@ def test_every_video_that_is_not_scored_is_accounted_for():
     assert (result["top1"]["rouge_l"], result["mean"]["rouge_l"]) == pytest.approx((50, 100 / 3))
 
 
+def test_one_file_may_hold_both_sides(tmp_path):
+    path = tmp_path / "both.csv"
+    path.write_text(f"id,prediction,reference\na,{DOG},{DOG}\nb,{BUS},{CAT}\n")
+    assert score(path, path)["top1"]["rouge_l"] == pytest.approx(50)
+
+
 def test_one_video_has_cider_only_with_stored_weights():
     alone = score({1: DOG}, {"video1": [DOG]})
     assert alone["top1"]["cider"] is None

@@ -14,7 +14,7 @@ from divcap.data.json_files import looks_like_json, read_json
 from divcap.data.msvd import apply_mapping
 from divcap.data.records import SPLIT_OF_NAME, Record
 from divcap.data.tables import read_table
-from divcap.errors import InputError, UsageError
+from divcap.errors import InputError, UsageError, name_a_few
 from divcap.progress import SILENT, Progress
 from divcap.results import CaptionSet
 
@@ -22,6 +22,7 @@ from divcap.results import CaptionSet
 _OFFICIAL_NAME = re.compile(
     r"(?:sents|video_corpus|msrvtt_jsfusion|vatex(?:_public)?)_([a-z]+)[_.]|([a-z]+)(?:_label\.json|\.caption[._])"
 )
+_CODE_FENCE = re.compile(r"\A(\s*)```\w*(?=\n)(.*\n)```\s*\Z", re.DOTALL)
 _PART_OF_A_DATA_SET = re.compile(r"sents_(?:train|val|test)\w*\.txt|\w*videodatainfo\w*\.json")
 
 
@@ -30,11 +31,13 @@ def read_annotations(
     split: str | None = None,
     *,
     need_captions: bool = True,
+    predicted: bool = False,
     progress: Progress = SILENT,
 ) -> list[Record]:
     """One record per video in a file or folder, in the file's order.
 
     `split` keeps only "train", "val" or "test". With `need_captions=False` a bare list of ids will do.
+    A file with a column of predictions and one of references gives the former if `predicted` is set.
     Any guess about the file's meaning is reported to `progress` as a warning.
     """
     wanted = _split_named(split)
@@ -43,8 +46,11 @@ def read_annotations(
         is_folder = path.is_dir()
     except OSError as error:
         raise InputError(path, f"cannot read: {error.strerror}") from error
-    records = _read_folder(path, progress) if is_folder else _read_file(path, need_captions, progress)
-    return records if wanted is None else _select(path, records, wanted)
+    if is_folder:
+        records = _read_folder(path, progress)
+    else:
+        records = _read_file(path, Collector(need_captions, predicted), progress)
+    return records if wanted is None else _select(path, records, wanted, progress)
 
 
 def records_from(
@@ -78,9 +84,9 @@ def _split_named(name: str | None) -> str | None:
     return None if name is None else SPLIT_OF_NAME[name.lower()]
 
 
-def _read_file(path: Path, need_captions: bool, progress: Progress) -> list[Record]:
-    text = read_text(path, progress)
-    collector = Collector(need_captions)
+def _read_file(path: Path, collector: Collector, progress: Progress) -> list[Record]:
+    # Captions from a chat model are often saved with the fence around them. The line numbers stay.
+    text = _CODE_FENCE.sub(r"\1\2", read_text(path, progress))
     (read_json if looks_like_json(text) else read_table)(path, text, collector)
     for message in collector.warnings():
         progress.warn(f"{path}: {message}")
@@ -107,7 +113,7 @@ def _read_folder(folder: Path, progress: Progress) -> list[Record]:
     if parts := [file for file in files if _PART_OF_A_DATA_SET.fullmatch(file.name)]:
         if len({part.parent for part in parts}) > 1:
             raise InputError(folder, "holds several data sets; name the folder or file of one")
-        return [record for part in parts for record in _read_file(part, True, progress)]
+        return [record for part in parts for record in _read_file(part, Collector(), progress)]
     sidecars = [file for file in files if file.suffix.lower() == ".txt"]
     if not sidecars:
         raise InputError(folder, "is a folder without .txt sidecars; name the captions file itself")
@@ -125,9 +131,11 @@ def _read_sidecar(file: Path, relative: Path, progress: Progress) -> Record:
     return Record(relative.with_suffix("").as_posix(), tuple(captions or [""]), split)
 
 
-def _select(path: Path, records: list[Record], split: str) -> list[Record]:
+def _select(path: Path, records: list[Record], split: str, progress: Progress) -> list[Record]:
     present = sorted({record.split for record in records if record.split})
     if split in present:
+        if unmarked := [record.id for record in records if record.split is None]:
+            progress.warn(f"{path}: videos in no split, left out: {len(unmarked)} ({name_a_few(unmarked)})")
         return [record for record in records if record.split == split]
     if present:
         raise InputError(path, f"has no {split} split, only {' and '.join(present)}")

@@ -1,9 +1,10 @@
 """Rows of any format, gathered into one record per video."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from divcap.data.fields import Layout, RowError, as_captions, as_id, as_split, is_vague, layout_of
+from divcap.data.fields import Layout, RowError, as_captions, as_id, as_seconds, as_split, is_vague, layout_of
 from divcap.data.matching import stem_of
 from divcap.data.records import Record
 from divcap.data.results import check_format
@@ -13,6 +14,7 @@ from divcap.errors import name_a_few
 @dataclass
 class _Video:
     id: str
+    split: str | None
     aliases: dict[str, None] = field(default_factory=dict)
     # Per scene, (rank, caption) pairs.
     scenes: dict[str, list[tuple[float, str]]] = field(default_factory=dict)
@@ -22,9 +24,12 @@ class _Video:
 class Collector:
     """Takes rows (mappings of column name to value) and groups their captions by video and split."""
 
-    def __init__(self, need_captions: bool = True) -> None:
+    def __init__(self, need_captions: bool = True, predicted: bool = False) -> None:
         self.need_captions = need_captions
-        self._videos: dict[tuple[str, str | None], _Video] = {}
+        self.predicted = predicted
+        self._videos: list[_Video] = []
+        # Under each name, one video for each split that lists it.
+        self._named: dict[str, list[_Video]] = {}
         self._remarks: dict[str, None] = {}
         self._repeated: dict[str, None] = {}
         self._replaced: dict[str, None] = {}
@@ -35,7 +40,7 @@ class Collector:
         self._remarks[message] = None
 
     def add(self, row: dict[str, Any]) -> None:
-        layout = layout_of(tuple(row))
+        layout = layout_of(tuple(row), self.predicted)
         is_result = "signature" in row or isinstance(row.get("format"), int)
         if is_result:
             check_format(row)
@@ -58,7 +63,7 @@ class Collector:
         elif len(names) > 1 and stem_of(names[1]) == names[0]:
             identity = names[1]
         split = as_split(layout.get(row, "split", "subset", "partition"))
-        video = self._videos.setdefault((identity, split), _Video(names[0]))
+        video = self._video(identity, names[0], split)
         video.aliases.update(dict.fromkeys([*names[1:], *_declared_aliases(row, layout)]))
 
         scene = str(layout.get(row, "scene") or 0)
@@ -75,6 +80,17 @@ class Collector:
             rank = _rank(layout.get(row, "rank"))
             video.scenes.setdefault(scene, []).extend((rank, caption) for caption in captions)
 
+    def _video(self, identity: str, name: str, split: str | None) -> _Video:
+        """People may fill in the split on one of a video's rows only, so a blank starts no new video."""
+        known = self._named.setdefault(identity, [])
+        for video in reversed(known):
+            if split is None or video.split in (None, split):
+                video.split = video.split or split
+                return video
+        known.append(_Video(name, split))
+        self._videos.append(known[-1])
+        return known[-1]
+
     def records(self) -> list[Record]:
         return [
             Record(
@@ -84,11 +100,11 @@ class Collector:
                     for ranked in video.scenes.values()
                     for _, caption in sorted(ranked, key=lambda pair: pair[0])
                 ),
-                split=split,
+                split=video.split,
                 aliases=tuple(alias for alias in video.aliases if alias != video.id),
                 error=None if video.scenes else video.error,
             )
-            for (_, split), video in self._videos.items()
+            for video in self._videos
         ]
 
     def warnings(self) -> list[str]:
@@ -99,7 +115,7 @@ class Collector:
             found.append(f"captions listed under the same id twice were joined: {name_a_few(self._repeated)}")
         if self._replaced:
             found.append(f"of several results for one video, the last counts: {name_a_few(self._replaced)}")
-        if pooled := [video.id for video in self._videos.values() if len(video.scenes) > 1]:
+        if pooled := [video.id for video in self._videos if len(video.scenes) > 1]:
             found.append(f"the scenes of a video were joined into one set of captions: {name_a_few(pooled)}")
         return found
 
@@ -115,7 +131,7 @@ def _names(row: dict[str, Any], layout: Layout) -> list[str]:
     best = as_id(row[filled[0]])
     if {"videoid", "start", "end", "description"} <= layout.key_of.keys() and len(filled) == 1:
         # MSVD names a clip by its YouTube id and the seconds it spans.
-        span = [as_id(row[layout.key_of[name]]).removesuffix(".0") for name in ("start", "end")]
+        span = [as_seconds(row[layout.key_of[name]]) for name in ("start", "end")]
         return ["_".join([best, *span])]
     for key in filled[1:]:
         other = as_id(row[key]) if isinstance(row[key], str) else best
@@ -138,6 +154,9 @@ def _captions(row: dict[str, Any], layout: Layout) -> list[str]:
 
 def _rank(value: Any) -> float:
     try:
-        return float(value or 0)
-    except (TypeError, ValueError):
-        raise RowError(f"the rank must be a number, not {value!r}") from None
+        rank = float(value or 0)
+    except (TypeError, ValueError, OverflowError):
+        rank = math.nan
+    if math.isnan(rank):
+        raise RowError(f"the rank must be a number, not {value!r}")
+    return rank

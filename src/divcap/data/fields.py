@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import unicodedata
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,11 +17,12 @@ MAX_CAPTION_CHARS = 10_000
 _VIDEO_KEYS = ("videoid", "imageid", "clipid", "vid", "vidid", "video", "videoname", "clip", "clipname")
 _PATH_KEYS = ("videopath", "path", "filepath", "filename", "videofile", "videofilename", "file", "image")
 _VAGUE_KEYS = ("id", "name", "key")
-_CAPTION_KEYS = (
-    "caption", "encap", "sentence", "description", "text", "prediction", "predictedcaption",
-    "generatedcaption", "pred", "reference", "videocaption", "captiontext", "prompt", "raw",
+_PREDICTION_KEYS = ("prediction", "predictedcaption", "generatedcaption", "pred", "hypothesis")
+_REFERENCE_KEYS = ("reference", "referencecaption", "groundtruth", "gtcaption", "gt")
+_TEXT_KEYS = (
+    "caption", "encap", "sentence", "description", "text", "videocaption", "captiontext", "prompt", "raw",
 )  # fmt: skip
-_CAPTION_NAME = re.compile(f"({'|'.join(_CAPTION_KEYS)})s?(?:en)?\\d*")
+_CAPTION_NAME = re.compile(f"({'|'.join(_PREDICTION_KEYS + _REFERENCE_KEYS + _TEXT_KEYS)})s?(?:en)?\\d*")
 _SPREADSHEET_DAMAGE = re.compile(r"#(?:NAME\?|VALUE!|REF!|N/A)|\d(?:[.,]\d+)?E\+\d+")
 _LIST_CELL = re.compile(r"\[\s*(?:[{\"'].*[}\"']\s*)?\]", re.DOTALL)
 
@@ -52,10 +54,12 @@ def plain_name(key: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def layout_of(keys: tuple[str, ...]) -> Layout:
+def layout_of(keys: tuple[str, ...], predicted: bool = False) -> Layout:
+    """`predicted` says which side to take where a row holds both a model's captions and people's."""
+    first, last = (_PREDICTION_KEYS, _REFERENCE_KEYS) if predicted else (_REFERENCE_KEYS, _PREDICTION_KEYS)
     key_of = {plain_name(key): key for key in reversed(keys)}
     kinds = {key: match[1] for key in keys if (match := _CAPTION_NAME.fullmatch(plain_name(key)))}
-    best = min(kinds.values(), key=_CAPTION_KEYS.index, default=None)
+    best = min(kinds.values(), key=(first + _TEXT_KEYS + last).index, default=None)
     return Layout(
         ids=tuple(key_of[name] for name in (*_VIDEO_KEYS, *_PATH_KEYS, *_VAGUE_KEYS) if name in key_of),
         captions=tuple(key for key, kind in kinds.items() if kind == best),
@@ -82,6 +86,13 @@ def as_id(value: Any) -> str:
     return name
 
 
+def as_seconds(value: Any) -> str:
+    """The start or end of an MSVD clip, as it stands in the clip's name."""
+    if not (match := re.fullmatch(r"([0-9]+)(?:\.0)?", str(value).strip())):
+        raise RowError(f"a clip's start and end must be whole seconds, not {_sketch(value)}")
+    return match[1]
+
+
 def as_split(value: Any) -> str | None:
     name = "" if value is None else str(value).strip().lower()
     if name and name not in SPLIT_OF_NAME:
@@ -105,7 +116,8 @@ def _as_caption(value: Any) -> list[str]:
         raise RowError(f"a caption must be text, not {_sketch(value)}")
     if len(value) > MAX_CAPTION_CHARS:
         raise RowError(f"a caption has {len(value):,} characters; the limit is {MAX_CAPTION_CHARS:,}")
-    return [_unguarded(value.strip().replace("\xa0", " "))]
+    # An accent typed as a character of its own would make a different word.
+    return [_unguarded(unicodedata.normalize("NFC", value).strip().replace("\xa0", " "))]
 
 
 def unpack_cell(cell: str) -> Any:

@@ -12,7 +12,7 @@ from divcap.data.fields import Layout, RowError, as_id, layout_of, plain_name
 from divcap.data.records import SPLIT_OF_NAME
 from divcap.errors import InputError
 
-_START = re.compile(r"\s*(?:\{\s*[\"'}]|\[\s*(?:[\[{\"\]]|\d+\s*,)|[\[{]\s*\Z)")
+_START = re.compile(r"\s*+(?:(?://|#|/\*).*\n\s*+)*+(?:\{\s*[\"'}]|\[\s*(?:[\[{\"\]]|\d+\s*,)|[\[{]\s*\Z)")
 _NOT_SPACE = re.compile(r"\S")
 _STRING_OR_BRACE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}]')
 _MOST_COLUMNS = 500
@@ -48,7 +48,7 @@ class _Reader:
                 self._at = (None, None)
                 self._read_value(value, {})
         except json.JSONDecodeError as error:
-            cause = f"invalid JSON at column {error.colno}: {error.msg.removesuffix(' at')}"
+            cause = f"invalid JSON at column {error.colno}: {_explain(error)}"
             raise InputError(self._path, cause, error.lineno) from error
         except RowError as error:
             line = self._text.count("\n", 0, self._offset(start)) + 1
@@ -161,6 +161,18 @@ class _Reader:
         for sentence in sentences:
             name = as_id(self._visit(sentence).get(foreign_key, sentence.get("video_id")))
             self._collector.add(sentence | {"split": facts.get(name, sentence).get("split")})
+
+
+def _explain(error: json.JSONDecodeError) -> str:
+    """The parser's message or, for the slips of editing by hand, their name."""
+    before, after = error.doc[max(error.pos - 200, 0) : error.pos], error.doc[error.pos : error.pos + 200]
+    if after.startswith(("//", "/*", "#")):
+        return "JSON has no comments; remove this one"
+    if after.startswith("'"):
+        return "JSON needs double quotes; save it with json.dump, not print"
+    if after.startswith(("]", "}")) and before.rstrip().endswith(","):
+        return "remove the comma before the closing bracket"
+    return error.msg.removesuffix(" at")
 
 
 def _layout(value: dict[str, Any]) -> Layout:

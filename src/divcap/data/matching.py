@@ -25,6 +25,10 @@ def stem_of(name: str) -> str:
     return _EXTENSION.sub("", name.replace("\\", "/").rpartition("/")[2])
 
 
+def has_media_extension(name: str) -> bool:
+    return _EXTENSION.search(name) is not None
+
+
 @dataclass(frozen=True)
 class _Name:
     text: str

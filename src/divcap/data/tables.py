@@ -6,16 +6,19 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 
 from divcap.data.collector import Collector
 from divcap.data.decoding import MAX_FILE_BYTES
 from divcap.data.fields import RowError, layout_of, plain_name, unpack_cell
-from divcap.errors import InputError
+from divcap.data.matching import has_media_extension
+from divcap.errors import InputError, name_a_few
 
 _DELIMITERS = "\t,;|"
 _LINES_TO_FIND_A_HEADER = 50
 # An id and its delimiter. An id with spaces is believed before a tab, or if it ends like a file name.
 _FIRST_CELL = re.compile(r'\s*+(?:"[^"]*"|[^\t]*(?=\t)|[^\s,;|]+|[^,;|]+\.\w{2,4}) *([\t,;|])')
+_NEVER_IDS = ("split", "subset", "partition", "rank", "score", "language", "lang", "index", "unnamed0")
 _ADD_A_HEADER = "add a header row that names the columns 'id' and 'caption'"
 
 _Rows = list[tuple[int, list[str]]]
@@ -26,13 +29,15 @@ def read_table(path: Path, text: str, collector: Collector) -> None:
     if found := _find_header(lines, collector.need_captions):
         index, delimiter = found
         (header_line, header), *rows = _parse(path, lines, index, delimiter, collector)
+        rows = [(line, cells) for line, cells in rows if cells != header and not _is_rule(cells)]
         keys = _keys(path, header_line, header)
-        rows = [(line, cells) for line, cells in rows if cells != header]
+        if collector.need_captions:
+            keys = _complete(path, header_line, keys, rows, collector)
     else:
         delimiter, rows = _headerless_rows(path, lines, collector)
         keys = ["id", *(f"caption{n}" for n in range(1, max(len(_filled(cells)) for _, cells in rows)))]
 
-    layout = layout_of(tuple(keys))
+    layout = layout_of(tuple(keys), collector.predicted)
     needed = 1 + max(keys.index(key) for key in (*layout.ids[:1], *layout.captions[:1]))
     for line, cells in rows:
         try:
@@ -50,14 +55,54 @@ def read_table(path: Path, text: str, collector: Collector) -> None:
 
 
 def _find_header(lines: list[str], need_captions: bool) -> tuple[int, str] | None:
-    """The first line that names an id and a caption column, and its delimiter. Lines above are titles."""
+    """The first line that names an id and a caption column, and its delimiter. Lines above are titles.
+
+    Failing that, the first line of short names that has one of the two, unless rows of data precede it.
+    """
+    half_known, seen_data = None, False
     for index, line in islice(_content(lines), _LINES_TO_FIND_A_HEADER):
         for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
+            cells = _filled(next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True)))
             layout = layout_of(tuple(cells))
             if layout.ids and (layout.captions or not need_captions):
                 return index, delimiter
-    return None
+            if len(cells) < 2 or half_known or seen_data or not need_captions:
+                continue
+            if any(len(cell.split()) > 2 for cell in cells):
+                seen_data = True
+            # A title such as "Captions, final" has the word first, where a header has its ids.
+            elif layout.ids or (layout.captions and cells[0] not in layout.captions):
+                half_known = index, delimiter
+    return half_known
+
+
+def _complete(path: Path, line: int, keys: list[str], rows: _Rows, collector: Collector) -> list[str]:
+    """Name the id or caption column that the header calls something else, if only one column can be it."""
+    layout = layout_of(tuple(keys))
+    if layout.ids and layout.captions:
+        return keys
+    if layout.ids:
+        role = "caption"
+        fitting = [key for n, key in enumerate(keys) if key != layout.ids[0] and _holds_sentences(rows, n)]
+    else:
+        role = "id"
+        known = (*layout.captions, *layout.other_texts, "")
+        fitting = [key for key in keys if key not in known and plain_name(key) not in _NEVER_IDS]
+    if len(fitting) != 1:
+        names = name_a_few([repr(key) for key in keys], 6)
+        raise InputError(path, f"cannot tell the {role} column among {names}; call it {role!r}", line)
+    collector.remark(f"{fitting[0]!r} was taken for the {role} column")
+    return [role if key == fitting[0] else key for key in keys]
+
+
+def _holds_sentences(rows: _Rows, column: int) -> bool:
+    cells = [text for _, row in rows[:1000] if len(row) > column and (text := row[column].strip())]
+    return 2 * sum(" " in cell and any(map(str.isalpha, cell)) for cell in cells) >= max(len(cells), 1)
+
+
+def _is_rule(cells: list[str]) -> bool:
+    """Whether this is the row of dashes under a Markdown table's header."""
+    return not "".join(cells).strip("-: ")
 
 
 def _content(lines: list[str]) -> Iterator[tuple[int, str]]:
@@ -137,14 +182,22 @@ def _headerless_rows(path: Path, lines: list[str], collector: Collector) -> tupl
     ]
     if not content:
         raise InputError(path, "holds no captions")
+    names = (line.strip() for _, line in content)
+    if not collector.need_captions and all(has_media_extension(name) and "\t" not in name for name in names):
+        # A list of file names, which may hold spaces and commas.
+        return "\t", [(index + 1, [line]) for index, line in content]
     openings = [(index, _FIRST_CELL.match(line[:2000])) for index, line in content[:_LINES_TO_FIND_A_HEADER]]
     starts = [(index, match[1]) for index, match in openings if match]
     if 2 * len(starts) >= len(openings):
-        first, delimiter = starts[0]
+        # A title may have a comma of its own.
+        delimiter = mode(mark for _, mark in starts)
+        first = next(index for index, mark in starts if mark == delimiter)
         rows = [(index + 1, [line]) for index, line in content if index < first]
         rows = _without_titles(rows + _parse(path, lines, first, delimiter, collector), collector)
     else:
         delimiter, rows = " ", [(index + 1, line.split(maxsplit=1)) for index, line in content]
+        for _, cells in rows:
+            cells[0] = cells[0].removesuffix(":")
         # Without a digit to tell it by, an id looks like the first word of a caption.
         if wordy := next((line for line, cells in rows if not re.search(r"\d", cells[0])), None):
             if collector.need_captions:
@@ -179,10 +232,8 @@ def _join_stray_cells(rows: _Rows, delimiter: str, collector: Collector) -> None
 def _check_columns(path: Path, rows: _Rows, collector: Collector) -> None:
     """Without names, the columns after the first count as captions only if they read like sentences."""
     line, opening = rows[0]
-    sample = [_filled(cells) for _, cells in rows[:1000]]
-    for column in range(1, max(2, *map(len, sample))):
-        cells = [row[column].strip() for row in sample if len(row) > column and row[column].strip()]
-        if 2 * sum(" " in cell and any(map(str.isalpha, cell)) for cell in cells) < max(len(cells), 1):
+    for column in range(1, max(2, *(len(_filled(cells)) for _, cells in rows[:1000]))):
+        if not _holds_sentences(rows, column):
             raise InputError(path, f"column {column + 1} does not hold sentences; {_ADD_A_HEADER}", line)
     names = [plain_name(cell) for cell in opening]
     if len(rows) > 1 and any(re.search("caption|descri|sentence|text$", name) for name in names[1:]):

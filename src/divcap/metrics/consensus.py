@@ -47,11 +47,15 @@ def related_captions(
     if lacking := [video.id for video, record in zip(videos, found, strict=True) if record is None]:
         raise DivcapError(
             f"the consensus pool has no captions for {len(lacking)} of the videos ({name_a_few(lacking)}); "
-            "key it by the scored videos' ids, or give features to find related training videos with"
+            "key it by the scored videos' ids, "
+            "or give --features (features=) to find related training videos with"
         )
     pools: list[Sequence[str]] = [record.captions for record in found if record is not None]
     if all(set(video.captions) <= set(captions) for video, captions in zip(videos, pools, strict=True)):
-        raise UsageError("the consensus pool holds the references themselves; it must hold training captions")
+        raise UsageError(
+            "the consensus pool holds the references themselves; to use its training captions, "
+            "give --features (features=) to find related training videos with"
+        )
     return pools
 
 

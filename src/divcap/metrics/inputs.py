@@ -41,9 +41,9 @@ class Notes(Progress):
             self.warn(f"{what}: {len(names)} ({name_a_few(names)}){advice}")
 
 
-def load(source: Source, notes: Progress, split: str | None = None) -> list[Record]:
+def load(source: Source, notes: Progress, split: str | None = None, predicted: bool = False) -> list[Record]:
     if isinstance(source, str | os.PathLike):
-        return read_annotations(source, split, progress=notes)
+        return read_annotations(source, split, predicted=predicted, progress=notes)
     return records_from(source, split)
 
 

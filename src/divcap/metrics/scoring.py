@@ -14,15 +14,7 @@ from divcap.errors import DivcapError, UsageError
 from divcap.metrics.cider import WordWeights
 from divcap.metrics.consensus import TOP, consensus_orders, related_captions
 from divcap.metrics.evaluation import Evaluation
-from divcap.metrics.inputs import (
-    Notes,
-    Pairing,
-    Source,
-    has_words,
-    load,
-    load_references,
-    pair,
-)
+from divcap.metrics.inputs import Notes, Pairing, Source, has_words, load, load_references, pair
 from divcap.metrics.meaning import Embedder, meaning
 from divcap.metrics.meteor import MeteorError, meteor_statistics
 from divcap.metrics.meteor import meteor as meteor_score
@@ -64,9 +56,9 @@ def evaluate(
     if features is not None and consensus is None:
         raise UsageError("features are for consensus re-ranking, which needs the training captions too")
     notes = Notes(progress)
-    systems = {"predictions": load(predictions, notes)}
+    systems = {"predictions": load(predictions, notes, predicted=True)}
     if baseline is not None:
-        systems["baseline captions"] = load(baseline, notes)
+        systems["baseline captions"] = load(baseline, notes, predicted=True)
     records, empty_references = load_references(references, notes, split)
     pairings = [pair(system, records, notes, label) for label, system in systems.items()]
     scored = sorted(set.intersection(*(set(pairing.sets) for pairing in pairings)))
