@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from tiny import tiny_data, tiny_encoder, tiny_model  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -30,8 +30,12 @@ def fast_at_bfloat16(device: torch.device) -> bool:
 
 
 def fast_at_int8(device: torch.device) -> bool:
-    """VNNI is also needed for a right answer: without it the 16-bit partial sums saturate."""
-    return device.type == "cpu" and _cpu_has("_is_vnni_supported")
+    return device.type == "cpu" and _cpu_has("_is_vnni_supported", "_is_avx2_supported")
+
+
+def largest_int8_weight() -> int:
+    """Without VNNI, pairs of products are summed in 16 bits, which holds 2 · 255 · 63 and no more."""
+    return 127 if _cpu_has("_is_vnni_supported") else 63
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

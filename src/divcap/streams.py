@@ -33,6 +33,7 @@ class StreamInfo:
     precision: str
     frames: int
     width: int
+    has_int8: bool = True
 
     def interchangeable_with(self, other: "StreamInfo") -> bool:
         """Precision and frame count may differ: the features still lie in the same space."""

@@ -8,6 +8,7 @@ from divcap.cli.caption import caption
 from divcap.cli.convert import convert
 from divcap.cli.evaluate import evaluate
 from divcap.cli.extract import extract
+from divcap.cli.train import train
 from divcap.errors import DivcapError, UsageError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -21,6 +22,7 @@ def _describe() -> None:
 app.command()(caption)
 app.command()(convert)
 app.command()(extract)
+app.command()(train)
 app.command()(evaluate)
 
 

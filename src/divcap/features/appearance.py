@@ -10,11 +10,13 @@ from torch import Tensor
 
 from divcap.errors import ModelError
 from divcap.features import DEFAULT_ENCODER
+from divcap.features.blankness import FEATURELESS, shows_something
 from divcap.features.hub import hub_revision, model_files, read_config, weights_fingerprint
 from divcap.features.kernels import Backend
 from divcap.features.siglip import ImageTower, is_siglip
 from divcap.streams import FrameFeatures, Preprocessing, StreamInfo
 from divcap.video import Frames, FrameSpec
+from divcap.video.frames import BLACK
 
 DEFAULT_FRAME_COUNT = 8
 # On a CPU, larger batches fall out of the cache and run slower.
@@ -35,13 +37,21 @@ class AppearanceEncoder:
 
     @torch.inference_mode()
     def embed(self, frames: Frames) -> FrameFeatures:
-        """Features are rounded to float16 here, so that stored and fresh ones give the same captions."""
+        """Blank frames are skipped.
+
+        Features are rounded to float16 here, so that stored and fresh ones give the same captions.
+        """
         steps = self.stream.preprocessing
-        pixels = (torch.tensor(frames.pixels) / 255 - torch.tensor(steps.mean)) / torch.tensor(steps.std)
+        kept, warnings = np.flatnonzero(shows_something(frames.pixels)), frames.warnings
+        if not len(kept):
+            kept, warnings = np.array([0]), warnings + (FEATURELESS,) * (BLACK not in warnings)
+        pixels = (torch.tensor(frames.pixels[kept]) / 255 - torch.tensor(steps.mean)) / torch.tensor(
+            steps.std
+        )
         batch_size = _FRAMES_PER_CPU_BATCH if self._device.type == "cpu" else len(pixels)
         batches = pixels.permute(0, 3, 1, 2).to(self._device).split(batch_size)
         values = torch.cat([self._tower(batch) for batch in batches]).cpu().numpy().astype(np.float16)
-        return FrameFeatures(values, frames.times, frames.start, frames.end, frames.warnings)
+        return FrameFeatures(values, tuple(frames.times[i] for i in kept), frames.start, frames.end, warnings)
 
 
 def frame_spec_of(stream: StreamInfo) -> FrameSpec:
@@ -69,6 +79,7 @@ def load_appearance_encoder(
         precision=backend.precision,
         frames=frames,
         width=0,
+        has_int8=native,
     )
     if native:
         tower = ImageTower(folder, backend)

@@ -61,7 +61,9 @@ def weights_fingerprint(folder: Path) -> str:
     """A hash of 256 evenly spaced samples of each weights file: it tells checkpoints apart in milliseconds."""
     files = sorted(folder.glob("*.safetensors"))
     if not files:
-        raise ModelError(f"{folder}: no .safetensors weights here; pickled weights (.bin, .pt) are never read")
+        raise ModelError(
+            f"{folder}: no .safetensors weights here; pickled weights (.bin, .pt) are never read"
+        )
     digest = hashlib.sha256()
     for path in files:
         with path.open("rb") as weights:

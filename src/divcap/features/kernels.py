@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from divcap.errors import UsageError
-from divcap.hardware import choose_device, fast_at_bfloat16, fast_at_int8
+from divcap.hardware import choose_device, fast_at_bfloat16, fast_at_int8, largest_int8_weight
 
 PRECISIONS = ("auto", "int8", "bfloat16", "float32")
 
@@ -20,11 +20,15 @@ class Int8Linear:
     """y = x Wᵀ + b, with one scale per row of W and one per token of x.
 
     Scales per token keep a few very large tokens from costing the rest their resolution, and make each
-    frame's result independent of the other frames in its batch.
+    frame's result independent of the other frames in its batch. Each column's norm is moved from W to x:
+    the channels where x is huge are those that W all but ignores, so this evens out both.
     """
 
     def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype) -> None:
-        self._weight_scale = torch.maximum(weight.amax(1), -weight.amin(1)).clamp_(min=1e-12) / 127
+        self._balance = weight.norm(dim=0).clamp_(min=1e-12)
+        weight = weight / self._balance
+        peaks = torch.maximum(weight.amax(1), -weight.amin(1)).clamp_(min=1e-12)
+        self._weight_scale = peaks / largest_int8_weight()
         levels = (weight / self._weight_scale[:, None]).round_().to(torch.int8)
         self._packed = torch.ops.onednn.qlinear_prepack(levels, None)
         self._weight_zero = torch.zeros(len(weight), dtype=torch.int64)
@@ -32,7 +36,7 @@ class Int8Linear:
         self._dtype = dtype
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        scaled = inputs.to(torch.float32, copy=True)
+        scaled = inputs * self._balance
         step = torch.maximum(scaled.amax(-1, keepdim=True), -scaled.amin(-1, keepdim=True))
         step = step.clamp_(min=1e-12) / 127
         # Unsigned, because oneDNN falls back to a thousand times slower kernel for signed inputs. Adding
@@ -75,7 +79,7 @@ class Backend:
             if has_int8 and fast_at_int8(place) and _int8_kernel_works():
                 return cls(place, "int8", torch.bfloat16 if half else torch.float32)
             if precision == "int8":
-                raise UsageError("int8 needs a SigLIP encoder and a processor with AVX-512 VNNI; use auto")
+                raise UsageError("int8 needs a SigLIP encoder and a processor with AVX2; use auto")
             precision = "bfloat16" if half else "float32"
         return cls(place, precision, getattr(torch, precision))
 

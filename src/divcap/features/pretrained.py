@@ -20,6 +20,8 @@ def load_pretrained(name: str | Path, folder: Path, dtype: torch.dtype) -> Any:
     except Exception as error:  # Each architecture raises its own kinds for a checkpoint it cannot use.
         raise ModelError(f"cannot load '{name}': {str(error).strip().partition(chr(10))[0]}") from error
     model.untrained_weights = sorted(report["missing_keys"])
-    if missing := [key for key in model.untrained_weights if "pooler" not in key and "num_batches" not in key]:
+    if missing := [
+        key for key in model.untrained_weights if "pooler" not in key and "num_batches" not in key
+    ]:
         raise ModelError(f"cannot load '{name}': it has no weights for {name_a_few(missing)}")
     return model.eval().requires_grad_(False)

@@ -81,21 +81,24 @@ class _Tower:
 
     def _activate(self, hidden: Tensor) -> Tensor:
         # The two forms of GELU differ by less than bfloat16 resolves, and torch's erf one is 5 times faster.
-        return functional.gelu(hidden, approximate="tanh" if hidden.dtype == torch.float32 else "none")
+        return functional.gelu(hidden, approximate="tanh" if self.backend.precision == "float32" else "none")
 
     def _attend(self, *projections: Tensor) -> Tensor:
         query, key, value = (x.unflatten(-1, (self._heads, -1)).transpose(1, 2) for x in projections)
-        if self.backend.precision == "int8":
+        if self.backend.precision == "int8" and query.dtype == torch.bfloat16:
             # At these lengths plain bfloat16 products take half the time of the fused CPU kernel.
             mixed = ((query * query.shape[-1] ** -0.5) @ key.mT).softmax(-1) @ value
         else:
             mixed = functional.scaled_dot_product_attention(query, key, value)
         return mixed.transpose(1, 2).flatten(2)
 
-    def _transform(self, tokens: Tensor) -> Tensor:
-        """(batch, tokens, width), changed in place."""
-        for project, merge, expand, contract in self._layers:
-            tokens += merge(self._attend(*project(self._normalise(tokens)).chunk(3, -1)))
+    def _transform(self, tokens: Tensor, wanted: slice = slice(None)) -> Tensor:
+        """(batch, tokens, width), changed in place. The last layer computes the `wanted` tokens alone."""
+        for index, (project, merge, expand, contract) in enumerate(self._layers, 1):
+            query, key, value = project(self._normalise(tokens)).chunk(3, -1)
+            if index == len(self._layers):
+                tokens, query = tokens[:, wanted], query[:, wanted]
+            tokens += merge(self._attend(query, key, value))
             tokens += contract(self._activate(expand(self._normalise(tokens))))
         return tokens
 
@@ -142,5 +145,5 @@ class TextTower(_Tower):
         self.length = len(self._positions)
 
     def __call__(self, ids: Tensor) -> Tensor:
-        tokens = self._transform(self._words[ids] + self._positions)
+        tokens = self._transform(self._words[ids] + self._positions, slice(-1, None))
         return self._head(self._normalise(tokens[:, -1])).float()

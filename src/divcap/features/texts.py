@@ -62,6 +62,10 @@ class TextEncoder:
             raise InputError(self._cache, cause) from error
         return torch.from_numpy(np.frombuffer(packed, np.float16).astype(np.float32)).view(len(texts), -1)
 
+    def embed_now(self, texts: list[str]) -> Tensor:
+        """The same for a few texts, without the cache."""
+        return torch.from_numpy(self._encode(texts)).float()
+
     @torch.inference_mode()
     def _encode(self, texts: list[str]) -> np.ndarray:
         rows = []

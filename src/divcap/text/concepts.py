@@ -32,7 +32,12 @@ class Concepts:
                 before_content[word] += following not in FUNCTION_WORDS
         forms = defaultdict(list)
         for word in vocabulary.words:
-            if uses[word] and word not in FUNCTION_WORDS and word.replace("-", "").isalpha() and len(word) > 1:
+            if (
+                uses[word]
+                and word not in FUNCTION_WORDS
+                and word.replace("-", "").isalpha()
+                and len(word) > 1
+            ):
                 name = _lemma(word, after_determiner[word] / uses[word], before_content[word] / uses[word])
                 if name and name not in FUNCTION_WORDS:
                     forms[name].append(word)
@@ -45,6 +50,11 @@ class Concepts:
     def find(self, words: Iterable[str]) -> list[int]:
         """The concepts among `words`, in order, each once."""
         return list(dict.fromkeys(self.of_word[word] for word in words if word in self.of_word))
+
+
+def prompt_for(word: str) -> str:
+    """The text whose embedding stands for a concept."""
+    return f"a video of {word}"
 
 
 def _lemma(word: str, after_determiner: float, before_content: float) -> str | None:

@@ -19,7 +19,7 @@ class Vocabulary:
         self.ids = {word: index for index, word in enumerate(self.words)}
 
     @classmethod
-    def build(cls, captions: Iterable[Sequence[str]], min_count: int) -> "Vocabulary":
+    def build(cls, captions: Iterable[Sequence[str]], min_count: int, size: int) -> "Vocabulary":
         """From tokenised captions. Stray symbols stay unknown, so that they are never written."""
         counts = Counter(word for caption in captions for word in caption)
         kept = [
@@ -27,7 +27,7 @@ class Vocabulary:
             for word, count in counts.items()
             if count >= min_count and word not in _RESERVED and _is_word(word)
         ]
-        return cls([*_RESERVED, *sorted(kept, key=lambda word: (-counts[word], word))])
+        return cls([*_RESERVED, *sorted(kept, key=lambda word: (-counts[word], word))[:size]])
 
     def __len__(self) -> int:
         return len(self.words)

@@ -1,0 +1,183 @@
+"""The public object: a video in, a set of captions out."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+
+from divcap.describing import Describer, Sighting
+from divcap.errors import ModelError, UsageError
+from divcap.features.appearance import AppearanceEncoder, frame_spec_of, load_appearance_encoder
+from divcap.features.blankness import FEATURELESS
+from divcap.features.hub import model_files
+from divcap.features.kernels import Backend
+from divcap.hardware import choose_device
+from divcap.models.folder import StoredModel, load_model
+from divcap.ranking import Ranker
+from divcap.results import CaptionSet
+from divcap.steering import Topics, content_words
+from divcap.streams import FrameFeatures
+from divcap.video import Frames, FrameSpec
+from divcap.video.frames import BLACK
+
+if TYPE_CHECKING:
+    from divcap.features.store import FeatureStore
+
+MOST_CAPTIONS = 1000
+_DEFAULT_MODEL = Path(__file__).parent / "default_model"
+# A concept counts as absent below this probability, unless it is far likelier here than in most videos.
+_ABSENT_BELOW = 0.002
+_BLANK_SCORE_FACTOR = 0.05
+
+
+class Captioner:
+    """A captioning model with its image encoder. Make one with `Captioner.load`."""
+
+    def __init__(self, model: StoredModel, device: str, precision: str, encoder: str | Path | None) -> None:
+        self._model, self._device = model, device
+        self._encoder_name = encoder or model.stream.encoder
+        self._revision = None if encoder else model.stream.revision
+        network = model.network.to(choose_device(device))
+        ranker = Ranker.from_arrays({name: array.numpy() for name, array in model.ranking.items()})
+        self._describer = Describer(network, ranker)
+        self._topics = Topics(network, lambda: model_files(self._encoder_name, self._revision))
+        self._precision = Backend.choose(device, precision, has_int8=model.stream.has_int8).precision
+
+    @classmethod
+    def load(
+        cls,
+        model: str | os.PathLike[str] | None = None,
+        *,
+        device: str = "auto",
+        precision: str = "auto",
+        encoder: str | os.PathLike[str] | None = None,
+    ) -> "Captioner":
+        """Load a model. Its image encoder is loaded, and if need be downloaded, with the first video.
+
+        Args:
+            model: a folder written by `divcap train`, a hub repository that holds one, or None (or
+                "default") for the built-in model.
+            device: "auto", or a torch device such as "cpu" or "cuda".
+            precision: the encoder's number format: "int8", "bfloat16", "float32" (exact), or "auto" for the
+                fastest that the device has.
+            encoder: a local copy of the model's image encoder, for working offline.
+        """
+        return cls(load_model(_folder_of(model)), device, precision, encoder and os.fspath(encoder))
+
+    def caption(self, path: str | os.PathLike[str], n: int = 5, *, about: Sequence[str] = ()) -> CaptionSet:
+        """`n` different captions of a video, best first. Raises `DivcapError` if it cannot be read.
+
+        Every caption names the words in `about`. One that the video does not seem to show is left out, with a
+        warning in the result.
+        """
+        from divcap.video import sample_frames
+
+        self.signature(n, about)
+        return self.caption_frames(sample_frames(path, self.frame_spec), n, about=about, path=path)
+
+    @property
+    def frame_spec(self) -> FrameSpec:
+        """The frames that `caption_frames` wants."""
+        return frame_spec_of(self._model.stream)
+
+    def signature(self, n: int = 5, about: Sequence[str] = ()) -> str:
+        """Names the model and every setting that changes its captions."""
+        if isinstance(n, bool) or not hasattr(n, "__index__") or not 1 <= n <= MOST_CAPTIONS:
+            raise UsageError(f"the number of captions must be from 1 to {MOST_CAPTIONS}, not {n!r}")
+        words = content_words(about)
+        settings = f"model:{self._model.identity}|precision:{self._precision}|n:{n}"
+        return settings + f"|about:{','.join(words)}" * bool(words)
+
+    def caption_frames(
+        self,
+        frames: Frames,
+        n: int = 5,
+        *,
+        about: Sequence[str] = (),
+        path: str | os.PathLike[str] | None = None,
+    ) -> CaptionSet:
+        """The same for frames that are already sampled. `path` only labels the result."""
+        video = None if path is None else Path(path).absolute()
+        blank = CaptionSet(video.stem if video else "", video and str(video), self.signature(n, about))
+        return self._describe(blank, self._encoder.embed(frames), n, about)
+
+    def caption_stored(
+        self, store: "FeatureStore", key: str, n: int = 5, *, about: Sequence[str] = ()
+    ) -> CaptionSet:
+        """The same for a video in a feature store."""
+        ours, theirs = self._model.stream, store.streams.get("appearance")
+        if theirs is None or not ours.interchangeable_with(theirs):
+            held = theirs.describe() if theirs else "no image encoder"
+            raise ModelError(f"{store.folder}: has features from {held}; this model needs {ours.describe()}")
+        entry = store.entry(key)
+        blank = CaptionSet(entry.id, entry.path, self.signature(n, about))
+        return self._describe(blank, store.read(key), n, about)
+
+    @cached_property
+    def _encoder(self) -> AppearanceEncoder:
+        wanted = self._model.stream
+        encoder = load_appearance_encoder(
+            self._encoder_name, self._device, self._precision, frames=wanted.frames, revision=self._revision
+        )
+        if not wanted.interchangeable_with(encoder.stream):
+            raise ModelError(
+                f"this model was trained on {wanted.describe()}, not {encoder.stream.describe()}"
+            )
+        return encoder
+
+    def _describe(
+        self, blank: CaptionSet, features: FrameFeatures, n: int, about: Sequence[str]
+    ) -> CaptionSet:
+        video = self._describer.look(torch.tensor(features.values))
+        wanted, warnings = self._steer(video, content_words(about))
+        captions = self._describer.captions(video, n, wanted)
+        if len(captions) < n:
+            warnings.append(f"the model has {len(captions)} different captions for this video, not {n}")
+        if BLACK in features.warnings or FEATURELESS in features.warnings:
+            captions = tuple(replace(c, score=round(c.score * _BLANK_SCORE_FACTOR, 4)) for c in captions)
+        return replace(
+            blank,
+            captions=captions,
+            concepts=self._describer.likeliest_concepts(video),
+            start=features.start,
+            end=features.end,
+            warnings=(*features.warnings, *warnings),
+        )
+
+    def _steer(self, video: Sighting, words: Sequence[str]) -> tuple[list[int], list[str]]:
+        """The concepts to name, and what to tell the user about the other words."""
+        names = self._model.network.concepts.names
+        wanted, warnings = [], []
+        for topic in map(self._topics.find, words):
+            present = [index for index in topic.concepts if video.probabilities[index] >= _ABSENT_BELOW]
+            wanted += present[:1]
+            if not topic.known:
+                nearest = ", ".join(f"'{names[index]}'" for index in topic.concepts) or "none"
+                result = f"used '{names[present[0]]}'" if present else "none was found in the video"
+                warnings.append(f"'{topic.word}' is not a known concept (nearest: {nearest}); {result}")
+            elif not present:
+                warnings.append(
+                    f"'{topic.word}' was not found in the video, so the captions are not about it"
+                )
+        return list(dict.fromkeys(wanted)), warnings
+
+
+def _folder_of(model: str | os.PathLike[str] | None) -> Path:
+    if model is None or model == "default":
+        return _DEFAULT_MODEL
+    name = os.fspath(model)
+    if Path(name).is_dir():
+        return Path(name)
+    # A hub repository is owner/name, and a mistyped path should not wait on the network.
+    if (
+        isinstance(model, str)
+        and len(parts := name.split("/")) == 2
+        and parts[0]
+        and not Path(parts[0]).exists()
+    ):
+        return model_files(name)
+    raise ModelError(f"{name}: no such model folder")

@@ -1,0 +1,48 @@
+"""`divcap train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from divcap.cli import batch_options as shared
+from divcap.cli.console import ConsoleProgress
+from divcap.errors import UsageError
+
+
+def train(
+    captions: Annotated[Path, typer.Option(metavar="FILE", help="The videos' captions, in any common form.")],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL_DIR", help="The model's folder.")],
+    recipe: Annotated[
+        str, typer.Argument(metavar="[RECIPE]", help="A TOML file, or default or scg-sp-lstm.")
+    ] = "default",
+    videos: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of videos.")] = None,
+    features: Annotated[
+        Path | None, typer.Option(metavar="STORE", help="Their features, in place of --videos.")
+    ] = None,
+    text: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="More captions, without videos. Repeatable.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe key. Repeatable.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the model in MODEL_DIR.")] = False,
+    device: shared.Device = "auto",
+) -> None:
+    """Train a captioner on your own videos. The same command carries on after an interruption."""
+    if (videos is None) == (features is None):
+        raise UsageError("give either --videos DIR or --features STORE")
+    from divcap.training.recipe import load_recipe, parse_overrides
+
+    chosen = load_recipe(recipe, parse_overrides(settings or []))
+    from divcap.training import run
+    from divcap.training.dataset import Sources
+
+    progress = ConsoleProgress()
+    sources = Sources(captions, videos, features, tuple(text or ()))
+    with shared.interruptible(progress, is_saved=True):
+        outcome = run.train(chosen, sources, output, device=device, overwrite=overwrite, progress=progress)
+    print(f"{output}: {run.describe_scores(outcome.scores)}")
+    if outcome.unreadable:
+        progress.warn(f"{outcome.unreadable} videos could not be read and were left out")
+        raise typer.Exit(1)

@@ -1,0 +1,29 @@
+"""Telling frames that show something from plain colour and noise, which an encoder describes confidently."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+FEATURELESS = "every sampled frame is blank or noise, so there is nothing to describe"
+
+_GRID = 28
+# In levels of 255, between the brightest and the darkest cell.
+_LEAST_CONTRAST = 8.0
+_LEAST_CORRELATION = 0.2
+
+
+def shows_something(pixels: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """(frames,) for pixels (frames, height, width, 3).
+
+    In a picture the cells of a coarse grid differ, and resemble their neighbours. In noise they do not.
+    """
+    frames, height, width, _ = pixels.shape
+    rows, columns = min(_GRID, height), min(_GRID, width)
+    whole = pixels[:, : height - height % rows, : width - width % columns]
+    strips = whole.reshape(frames, rows, height // rows, -1).mean(2, dtype=np.float32)
+    cells = strips.reshape(frames, rows, columns, -1, 3).mean(3)
+    contrast = np.ptp(cells, axis=(1, 2)).max(1)
+    cells -= cells.mean((1, 2), keepdims=True)
+    across = (cells[:, :, 1:] * cells[:, :, :-1]).sum((1, 2, 3))
+    down = (cells[:, 1:] * cells[:, :-1]).sum((1, 2, 3))
+    is_smooth = np.maximum(across, down) > _LEAST_CORRELATION * np.square(cells).sum((1, 2, 3))
+    return (contrast >= _LEAST_CONTRAST) & is_smooth

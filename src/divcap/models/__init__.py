@@ -1,0 +1,1 @@
+"""Captioning networks, their search, and the model folder format."""

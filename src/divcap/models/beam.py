@@ -1,0 +1,59 @@
+"""Beam search over many slots at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from divcap.text.vocabulary import END
+
+State = tuple[Tensor, ...]
+Step = Callable[[Tensor, State], tuple[Tensor, State]]
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """A finished sentence: its words without END, and its log-probability with END."""
+
+    words: tuple[int, ...]
+    log_probability: float
+
+
+def beam_search(step: Step, state: State, beams: int, max_words: int) -> list[list[Hypothesis]]:
+    """For each slot, up to `beams` finished sentences, likeliest first.
+
+    Every tensor in `state` has one row per slot. `step(previous words, state)` gives the log-probabilities
+    (rows, vocabulary) of the next word, -inf where forbidden, and the next state. A sentence that has not
+    ended after `max_words` is dropped, never cut off.
+    """
+    device = state[0].device
+    finished: list[list[Hypothesis]] = [[] for _ in state[0]]
+    slots = list(range(len(finished)))
+    scores = torch.zeros(len(slots), 1, device=device)
+    history = torch.full((len(slots), 1), END, device=device)
+    for _ in range(max_words + 1):
+        log_probabilities, state = step(history[:, -1], state)
+        alive, vocabulary = scores.shape[1], log_probabilities.shape[1]
+        totals = (scores.view(-1, 1) + log_probabilities).view(len(slots), alive * vocabulary)
+        endings = totals[:, END::vocabulary].clone()
+        totals[:, END::vocabulary] = -torch.inf
+        scores, choices = totals.topk(min(beams, totals.shape[1]))
+
+        # An ending counts only where it would have earned a place in the beam.
+        ends = (endings >= scores[:, -1:]) & endings.isfinite()
+        for row, beam in ends.nonzero().tolist():
+            words = tuple(history[row * alive + beam, 1:].tolist())
+            best = [*finished[slots[row]], Hypothesis(words, endings[row, beam].item())]
+            finished[slots[row]] = sorted(best, key=lambda h: -h.log_probability)[:beams]
+
+        # Scores only fall, so a slot is done once its best open sentence is behind all its finished ones.
+        bars = [finished[s][-1].log_probability if len(finished[s]) == beams else -torch.inf for s in slots]
+        rows = (scores[:, 0] > torch.tensor(bars, device=device)).nonzero()[:, 0]
+        if not len(rows):
+            break
+        slots, scores, choices = [slots[row] for row in rows.tolist()], scores[rows], choices[rows]
+        parents = (rows[:, None] * alive + choices // vocabulary).flatten()
+        history = torch.cat([history[parents], (choices % vocabulary).view(-1, 1)], 1)
+        state = tuple(part[parents] for part in state)
+    return finished

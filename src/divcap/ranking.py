@@ -1,0 +1,127 @@
+"""Scoring candidate captions, and choosing a varied set of them.
+
+A caption's expected CIDEr against people's captions is modelled as
+
+    log E = a · (its signals - their mean over the video's candidates) + b · (that mean) + c.
+
+The first term orders one video's captions, and the second says how well the video is understood.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from divcap.metrics.cider import WordWeights, cider, pairwise_cider
+from divcap.metrics.ngrams import Floats, encode
+
+SIGNALS = ("consensus", "log_probability", "length", "mean_evidence", "least_evidence", "support")
+# The expected CIDEr at which a caption scores one half.
+_HALF_SCORE = 50.0
+# For a model with too few videos to fit its own: E is half the consensus.
+_DEFAULT_WEIGHTS = np.array([1.0, 0, 0, 0, 0, 0] * 2 + [np.log(0.5)])
+_RIDGE = 1.0
+_RAREST_KEPT = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """One video's distinct candidates, with `signals` (candidates, len(SIGNALS)) and pairwise `similarity`."""
+
+    texts: list[str]
+    signals: Floats
+    similarity: Floats
+
+    def design(self) -> Floats:
+        """(candidates, 2 · signals + 1): the terms that the weights a, b and c multiply."""
+        mean = np.broadcast_to(self.signals.mean(0), self.signals.shape)
+        return np.column_stack([self.signals - mean, mean, np.ones(len(mean))])
+
+
+@dataclass(frozen=True, eq=False)
+class Ranker:
+    word_weights: WordWeights
+    weights: Floats
+
+    @classmethod
+    def from_captions(cls, videos: Sequence[Sequence[str]]) -> "Ranker":
+        """With default weights. Rare n-grams are dropped: they are most of the table and weigh alike."""
+        counted = WordWeights.of(videos)
+        kept = counted.frequencies >= (_RAREST_KEPT if len(videos) > 1000 else 2)
+        # One more document keeps a word that every video has from weighing nothing.
+        return cls(
+            WordWeights(counted.grams[kept], counted.frequencies[kept], len(videos) + 1), _DEFAULT_WEIGHTS
+        )
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {
+            "grams": self.word_weights.grams.view(np.int64),
+            "frequencies": self.word_weights.frequencies.astype(np.int32),
+            "documents": np.array([self.word_weights.documents]),
+            "weights": self.weights,
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Ranker":
+        grams, documents = arrays["grams"].view(np.uint64), int(arrays["documents"][0])
+        return cls(WordWeights(grams, arrays["frequencies"], documents), arrays["weights"])
+
+    def pool(
+        self,
+        texts: list[str],
+        log_probabilities: Sequence[float],
+        evidence: Sequence[Sequence[float]],
+        samples: Sequence[str],
+    ) -> Pool:
+        """`evidence` has the detector's probability for each concept that each text names.
+
+        `consensus` is a text's CIDEr against `samples`, the model's stand-ins for people's captions.
+        """
+        candidates = self.word_weights.weigh(encode(texts))
+        references = self.word_weights.weigh(encode(samples)) if samples else candidates
+        logs = [np.log(np.maximum(probabilities or [0.05], 1e-4)) for probabilities in evidence]
+        columns = [
+            np.log(100 * cider(candidates, references) + 1),
+            log_probabilities,
+            candidates.sentences.lengths,
+            [values.mean() for values in logs],
+            [values.min() for values in logs],
+            [-(np.exp(values) * values).sum() for values in logs],
+        ]
+        return Pool(texts, np.column_stack(columns), pairwise_cider(candidates))
+
+    def expected_cider(self, pool: Pool) -> Floats:
+        return np.exp((pool.design() @ self.weights).clip(-20, 20))
+
+    def fitted(self, pools: Sequence[Pool], ciders: Sequence[Floats]) -> "Ranker":
+        """Poisson regression on the candidates' true CIDEr, by Newton's method, drawn towards the defaults."""
+        design, truth = np.concatenate([pool.design() for pool in pools]), np.concatenate(ciders)
+        # A video's candidates are far from independent, so each video counts as one observation.
+        counts = np.concatenate([np.full(len(values), 1 / len(values)) for values in ciders]) / truth.mean()
+        penalty = _RIDGE * np.diag(design.var(0) + 1e-6)
+        weights = _DEFAULT_WEIGHTS.copy()
+        for _ in range(30):
+            expected = np.exp((design @ weights).clip(-20, 20))
+            gradient = design.T @ (counts * (truth - expected)) - penalty @ (weights - _DEFAULT_WEIGHTS)
+            curvature = (design.T * (counts * np.maximum(expected, truth))) @ design + penalty
+            weights += np.linalg.solve(curvature, gradient)
+        return Ranker(self.word_weights, weights)
+
+
+def score_of(expected_cider: float) -> float:
+    """From 0 to 1."""
+    return expected_cider / (expected_cider + _HALF_SCORE)
+
+
+def choose(expected: Floats, similarity: Floats, n: int, variety: float) -> list[int]:
+    """Up to `n` candidates, best first.
+
+    Each in turn is the one with the highest log E - variety · (its similarity to the nearest one chosen).
+    """
+    merit, nearest = np.log(expected), np.zeros(len(expected))
+    chosen: list[int] = []
+    while len(chosen) < min(n, len(expected)):
+        chosen.append(int((merit - variety * nearest).argmax()))
+        merit[chosen[-1]] = -np.inf
+        nearest = np.maximum(nearest, similarity[chosen[-1]])
+    return sorted(chosen, key=lambda index: -expected[index])

@@ -1,0 +1,203 @@
+"""A user's captions and videos, checked, split and turned into features."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from divcap.data import Record, check_splits, match_records, read_annotations
+from divcap.data.decoding import read_text
+from divcap.errors import InputError, VideoError, name_a_few
+from divcap.features.appearance import load_appearance_encoder
+from divcap.features.store import FeatureStore
+from divcap.files import cache_folder
+from divcap.progress import Progress
+from divcap.streams import StreamInfo
+from divcap.text.tokens import tokenize
+from divcap.training.recipe import Recipe
+from divcap.video import IsolatedDecoder, find_videos
+
+# CIDEr needs two videos to weigh words, on each side of the split.
+_FEWEST_PER_SPLIT = 2
+# Validation runs after every epoch, and more videos would add time but little certainty.
+_MOST_HELD_OUT = 500
+_FEWEST_FOR_CALIBRATION = 100
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Captions, with either `videos` (a folder) or `features` (a store). `text` has no videos."""
+
+    captions: Path
+    videos: Path | None = None
+    features: Path | None = None
+    text: Sequence[Path] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Video:
+    """`frames` is (frames, width)."""
+
+    id: str
+    captions: tuple[str, ...]
+    frames: Tensor
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`calibration` are training videos that the network never sees, on which the scores are fitted.
+
+    `lone` holds the captions of videos that are not at hand. `unreadable` counts the videos left out.
+    """
+
+    train: list[Video]
+    calibration: list[Video]
+    validation: list[Video]
+    lone: list[tuple[str, ...]]
+    stream: StreamInfo
+    unreadable: int
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(json.dumps(self.lone).encode())
+        for part in (self.train, self.calibration, self.validation):
+            digest.update(json.dumps([(video.id, video.captions) for video in part]).encode())
+            for video in part:
+                digest.update(video.frames.numpy().data)
+        return digest.hexdigest()[:32]
+
+
+def load_dataset(sources: Sources, recipe: Recipe, device: str, progress: Progress) -> Dataset:
+    """Everything that can be checked without decoding is checked first."""
+    listed = read_annotations(sources.captions, progress=progress)
+    check_splits(listed, sources.captions)
+    store = FeatureStore.open(sources.features) if sources.features else None
+    if store:
+        keys = {entry.path: entry.key for entry in store.entries()}
+    else:
+        keys = {str(path): FeatureStore.key_of(path) for path in find_videos([str(sources.videos)], progress)}
+    records = _usable(listed, list(keys), sources, progress)
+    _split(list(records.values()), recipe, sources.captions)
+    taken = [record for record in listed if record.split in ("val", "test")]
+    taken += [record for record in records.values() if record.split not in ("val", "test")]
+    lone = [captions for path in sources.text for captions in _read_lone(path, taken, progress)]
+
+    unreadable: list[str] = []
+    if store is None:
+        store, unreadable = _extract(list(records), recipe, device, progress)
+    if "appearance" not in store.streams:
+        raise InputError(store.folder, "has no appearance features")
+    videos = {
+        record: Video(record.id, record.captions, torch.tensor(store.read(keys[path]).values))
+        for path, record in records.items()
+        if path not in unreadable
+    }
+    train, calibration, validation = (
+        [videos[record] for record in part] for part in _split(list(videos), recipe, sources.captions)
+    )
+    return Dataset(train, calibration, validation, lone, store.streams["appearance"], len(unreadable))
+
+
+def _usable(
+    listed: list[Record], paths: list[str], sources: Sources, progress: Progress
+) -> dict[str, Record]:
+    """Each video's record, for those that have words and are not for testing."""
+    place = sources.features or sources.videos
+    pairs = {path: record for path, record in zip(paths, match_records(listed, paths), strict=True) if record}
+    if not pairs:
+        names, files = [record.id for record in listed], [Path(path).name for path in paths]
+        cause = f"names no video in {place}: it has {name_a_few(names)}, and there are {name_a_few(files)}"
+        raise InputError(sources.captions, cause)
+    found = set(pairs.values())
+    usable = {
+        path: Record(record.id, _with_words(record.captions), record.split)
+        for path, record in pairs.items()
+        if record.split != "test"
+    }
+    left_out = {
+        f"captioned videos are not in {place}": [
+            r.id for r in listed if r not in found and r.split != "test"
+        ],
+        "videos have no captions": [Path(path).name for path in paths if path not in pairs],
+        "videos have only empty captions": [record.id for record in usable.values() if not record.captions],
+    }
+    for problem, names in left_out.items():
+        if names:
+            progress.warn(f"{len(names)} {problem} and are left out: {name_a_few(names)}")
+    if empty := sum(len(pairs[path].captions) - len(record.captions) for path, record in usable.items()):
+        progress.warn(f"{empty} empty captions are left out")
+    return {path: record for path, record in usable.items() if record.captions}
+
+
+def _with_words(captions: Sequence[str]) -> tuple[str, ...]:
+    return tuple(caption for caption in captions if tokenize(caption))
+
+
+def _split(records: list[Record], recipe: Recipe, path: Path) -> tuple[list[Record], ...]:
+    """Training, calibration and validation records.
+
+    They are ordered by a hash of their ids, so the split depends on neither the file's order nor the seed.
+    """
+    records = sorted(records, key=lambda record: hashlib.sha256(ascii(record.id).encode()).digest())
+    validation = [record for record in records if record.split == "val"]
+    train = [record for record in records if record.split != "val"]
+    if (missing := _FEWEST_PER_SPLIT - len(validation)) > 0:
+        count = min(max(round(recipe.validation_share * len(train)), missing), _MOST_HELD_OUT)
+        validation, train = validation + train[:count], train[count:]
+    if len(train) < _FEWEST_PER_SPLIT:
+        raise InputError(
+            path,
+            f"training needs at least {_FEWEST_PER_SPLIT} readable, captioned videos to learn from and "
+            f"{_FEWEST_PER_SPLIT} to validate on; there are {len(train)} and {len(validation)}",
+        )
+    count = min(int(recipe.calibration_share * len(train)), _MOST_HELD_OUT)
+    count = count if count >= _FEWEST_FOR_CALIBRATION else 0
+    return train[count:], train[:count], validation
+
+
+def _read_lone(path: Path, taken: list[Record], progress: Progress) -> list[tuple[str, ...]]:
+    """A `.txt` file without tabs has one caption a line; any other file is read as annotations."""
+    text = read_text(path, progress) if path.suffix.lower() == ".txt" else "\t"
+    if "\t" not in text:
+        groups: list[tuple[str, ...]] = [(line.strip(),) for line in text.split("\n")]
+    else:
+        records = read_annotations(path, progress=progress)
+        twins = match_records(taken, records)
+        groups = [
+            record.captions
+            for record, twin in zip(records, twins, strict=True)
+            if twin is None and record.split not in ("val", "test")
+        ]
+        if skipped := len(records) - len(groups):
+            progress.note(f"{path}: skipped {skipped} videos that are held out or have their frames here")
+    lone = [captions for captions in map(_with_words, groups) if captions]
+    if not lone:
+        raise InputError(path, "has no captions that may be trained on")
+    return lone
+
+
+def _extract(
+    paths: list[str], recipe: Recipe, device: str, progress: Progress
+) -> tuple[FeatureStore, list[str]]:
+    """The cached store, brought up to date, and the videos that cannot be read."""
+    encoder = load_appearance_encoder(recipe.encoder, device, frames=recipe.frames)
+    stream = encoder.stream
+    settings = repr((stream.fingerprint, stream.preprocessing, stream.precision, stream.frames))
+    folder = cache_folder() / "features" / hashlib.sha256(settings.encode()).hexdigest()[:16]
+    store = FeatureStore.create(folder, {"appearance": stream})
+    missing = [path for path in paths if not store.has(path)]
+    unreadable = []
+    with IsolatedDecoder() as decoder:
+        for path, frames in progress.track(
+            decoder.map(missing, encoder.frame_spec), "extracting", len(missing)
+        ):
+            if isinstance(frames, VideoError):
+                progress.warn(f"{frames}; it is left out")
+                unreadable.append(path)
+            else:
+                store.add(path, {"appearance": encoder.embed(frames)})
+    # The cache may remember the same weights under another name.
+    return FeatureStore(folder, {"appearance": stream}), unreadable

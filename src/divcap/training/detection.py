@@ -1,0 +1,95 @@
+"""Training the concept detector, before the captioner and apart from it."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from divcap.hardware import mixed_precision
+from divcap.models.detector import ConceptDetector
+from divcap.models.scg_sp import ScgSp
+from divcap.progress import Progress
+from divcap.training.examples import Examples
+from divcap.training.optimisation import adamw, one_cycle, set_learning_rate
+from divcap.training.recipe import Recipe
+
+_BATCH_SIZE = 128
+_LEARNING_RATE = 2e-3
+_WEIGHT_DECAY = 0.1
+_FEWEST_STEPS = 200
+
+
+class FoldDetectors(nn.Module):
+    """Detectors that each never saw one fold of the videos; video i is in fold i mod their number.
+
+    A detector is far more precise on the videos it was trained on than on new ones. A captioner trained on
+    such detections would trust them too much.
+    """
+
+    def __init__(self, model: ScgSp, folds: int) -> None:
+        super().__init__()
+        shape = (model.config, len(model.scaler.centre), len(model.concepts))
+        self.detectors = nn.ModuleList(ConceptDetector(*shape) for _ in range(folds))
+
+    @torch.no_grad()
+    def forward(self, model: ScgSp, indices: Sequence[int], frames: Tensor, real: Tensor) -> Tensor:
+        """Logits (videos, concepts); without folds, those of the model's own detector."""
+        if not self.detectors:
+            return model.detector.eval()(frames, real, model.concept_vectors)
+        folds = torch.tensor(indices, device=frames.device) % len(self.detectors)
+        logits = frames.new_empty(len(indices), len(model.concepts))
+        for fold, detector in enumerate(self.detectors):
+            ours = folds == fold
+            logits[ours] = detector.eval()(frames[ours], real[ours], model.concept_vectors)
+        return logits
+
+
+def train_detectors(
+    model: ScgSp, folds: FoldDetectors, examples: Examples, recipe: Recipe, progress: Progress
+) -> None:
+    """Fit the model's detector and its concept prior, and the detector of each fold."""
+    everything = range(len(examples))
+    labels = torch.cat(
+        [
+            _labels(examples, everything[first : first + 1024], recipe).half()
+            for first in range(0, len(examples), 1024)
+        ]
+    )
+    model.concept_prior.copy_(((labels.sum(0, dtype=torch.float32) + 0.05) / (len(labels) + 0.1)).logit())
+    count = len(folds.detectors)
+    jobs = [(model.detector, list(everything))] + [
+        (detector, [index for index in everything if index % count != fold])
+        for fold, detector in enumerate(folds.detectors)
+    ]
+    for number, (detector, indices) in enumerate(jobs, 1):
+        assert isinstance(detector, ConceptDetector)
+        epochs = max(recipe.detector_epochs, _FEWEST_STEPS // math.ceil(len(indices) / _BATCH_SIZE))
+        batches = [
+            batch
+            for _ in range(epochs)
+            for batch in torch.tensor(indices)[torch.randperm(len(indices))].split(_BATCH_SIZE)
+        ]
+        detector.output.bias.data.copy_(model.concept_prior)
+        optimizer = adamw(detector.requires_grad_(True), _LEARNING_RATE, _WEIGHT_DECAY)
+        detector.train()
+        for step, batch in enumerate(progress.track(batches, f"detector {number}/{len(jobs)}")):
+            set_learning_rate(optimizer, _LEARNING_RATE * one_cycle(step, len(batches)))
+            with mixed_precision(model.concept_vectors.device):
+                frames, real = examples.frames(batch.tolist())
+                noise = torch.randn_like(frames[:, :1]) * recipe.frame_noise
+                logits = detector(frames + noise, real, model.concept_vectors)
+            loss = functional.binary_cross_entropy_with_logits(
+                logits, labels[batch].to(logits), reduction="sum"
+            )
+            optimizer.zero_grad()
+            (loss / len(batch)).backward()
+            optimizer.step()
+        detector.eval().requires_grad_(False).zero_grad()
+
+
+def _labels(examples: Examples, indices: Sequence[int], recipe: Recipe) -> Tensor:
+    """The paper's label is whether any caption names the concept; a graded one is how many do."""
+    shares = examples.concept_shares(indices)
+    return shares if recipe.graded_labels else (shares > 0).float()

@@ -1,0 +1,143 @@
+"""Recipes: every setting of a training run, from a built-in name or a TOML file."""
+
+import difflib
+import math
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from divcap.errors import InputError, UsageError
+from divcap.features import DEFAULT_ENCODER
+from divcap.models.config import ModelConfig
+
+_BUILT_IN = Path(__file__).parent / "recipes"
+_LARGEST_FILE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Recipe(ModelConfig):
+    """A model's settings and those of its training. docs/training.md explains each key."""
+
+    encoder: str = DEFAULT_ENCODER
+    frames: int = 8
+    min_word_count: int = 2
+    vocabulary: int = 30000
+    concepts: int = 1000
+    word_vectors: str = "openai-community/gpt2"
+    references: int = 20
+    validation_share: float = 0.1
+    calibration_share: float = 0.0
+
+    detector_epochs: int = 20
+    detector_folds: int = 0
+    graded_labels: bool = False
+
+    epochs: int = 100
+    min_steps: int = 0
+    batch_size: int = 32
+    learning_rate: float = 8e-5
+    schedule: str = "constant"
+    weight_decay: float = 0.01
+    averaging: float = 0.0
+    frame_noise: float = 0.0
+    sampled_words: int = 0
+    focal_gamma: float = 2.0
+    classification_weight: float = 1.0
+    diversity_weight: float = 0.5
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, bool | str):
+                continue
+            least = 1 if field.name in _AT_LEAST_ONE else 0
+            if not least <= value < math.inf:
+                raise UsageError(f"recipe key '{field.name}' must be at least {least}, not {value}")
+            if field.name in _SHARES and value >= 1:
+                raise UsageError(f"recipe key '{field.name}' must be below 1, not {value}")
+        if self.width % self.heads:
+            raise UsageError(
+                f"recipe key 'width' ({self.width}) must be a multiple of 'heads' ({self.heads})"
+            )
+        if self.detector_folds == 1:
+            raise UsageError("recipe key 'detector_folds' must be 0 (none) or at least 2")
+        if self.schedule not in ("constant", "one-cycle"):
+            raise UsageError(f"recipe key 'schedule' must be constant or one-cycle, not '{self.schedule}'")
+        if self.zero_shot and self.word_vectors != "encoder":
+            raise UsageError("recipe key 'zero_shot' needs word_vectors = \"encoder\"")
+
+    def model_config(self) -> ModelConfig:
+        return ModelConfig(**{field.name: getattr(self, field.name) for field in fields(ModelConfig)})
+
+
+_AT_LEAST_ONE = frozenset(
+    "slots width word_width heads concept_layers detector_width beams max_words frames min_word_count "  # noqa: SIM905
+    "vocabulary concepts references detector_epochs epochs batch_size".split()
+)
+_SHARES = frozenset({"dropout", "validation_share", "calibration_share", "averaging"})
+_TYPES = {field.name: type(field.default) for field in fields(Recipe)}
+
+
+def built_in_recipes() -> list[str]:
+    return sorted(path.stem for path in _BUILT_IN.glob("*.toml"))
+
+
+def load_recipe(source: str | Path = "default", overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """A file holds only the keys that differ from its `base`, a built-in recipe (`default` unless it says)."""
+    if str(source) in built_in_recipes():
+        settings = _read(_BUILT_IN / f"{source}.toml")
+    elif Path(source).is_file():
+        settings = _read(Path(source))
+        base = settings.pop("base", "default")
+        if base not in built_in_recipes():
+            raise UsageError(f"{source}: base '{base}' is not one of {', '.join(built_in_recipes())}")
+        settings = _read(_BUILT_IN / f"{base}.toml") | _checked(settings, f"{source}: ")
+    else:
+        raise UsageError(
+            f"'{source}' is neither a file nor a built-in recipe ({', '.join(built_in_recipes())})"
+        )
+    return Recipe(**settings | _checked(overrides or {}, ""))
+
+
+def parse_overrides(assignments: list[str]) -> dict[str, Any]:
+    """`key=value` texts as settings. Values are TOML, but text needs no quotes."""
+    overrides: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise UsageError(f"--set takes key=value, not '{assignment}'")
+        try:
+            is_text = _TYPES.get(key) is str
+            overrides[key] = (
+                text.strip("\"'") if is_text else tomllib.loads(f"value = {text.lower()}")["value"]
+            )
+        except tomllib.TOMLDecodeError:
+            overrides[key] = text
+    return overrides
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise InputError(path, "too large for a recipe (the limit is 1 MB)")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(path, "a recipe is TOML, and TOML must be saved as UTF-8") from error
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise InputError(path, f"cannot read the recipe: {error}") from error
+
+
+def _checked(settings: Mapping[str, Any], place: str) -> dict[str, Any]:
+    checked = {}
+    for key, value in settings.items():
+        if key not in _TYPES:
+            hint = "".join(f"; did you mean '{near}'?" for near in difflib.get_close_matches(key, _TYPES, 1))
+            raise UsageError(f"{place}unknown recipe key '{key}'{hint}")
+        checked[key] = float(value) if _TYPES[key] is float and type(value) is int else value
+        if type(checked[key]) is not _TYPES[key]:
+            kind = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}[_TYPES[key]]
+            raise UsageError(f"{place}recipe key '{key}' takes {kind}, not {value!r}")
+    return checked

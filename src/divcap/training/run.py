@@ -1,0 +1,186 @@
+"""A whole training run: from captions and videos to a model folder, resumable at any point."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+
+from divcap.describing import Describer
+from divcap.errors import InputError, name_a_few
+from divcap.hardware import choose_device
+from divcap.models.folder import SETTINGS, VOCABULARY, WEIGHTS, load_model, save_model
+from divcap.models.scg_sp import ScgSp
+from divcap.progress import SILENT, Progress
+from divcap.ranking import Ranker
+from divcap.training.checkpoint import CHECKPOINT, RunState, read_run_state, restore, save_checkpoint
+from divcap.training.dataset import Dataset, Sources, load_dataset
+from divcap.training.preparation import prepare
+from divcap.training.recipe import Recipe
+from divcap.training.trainer import Trainer
+from divcap.training.validation import calibrate, merit, validate
+
+_SECONDS_BETWEEN_CHECKPOINTS = 120
+_LOCK = ".training.lock"
+_AGAIN = "use another folder, or add --overwrite to replace it"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The kept model's validation scores, and how many videos could not be read."""
+
+    scores: dict[str, float]
+    unreadable: int
+
+
+def train(
+    recipe: Recipe,
+    sources: Sources,
+    folder: Path,
+    *,
+    device: str = "auto",
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+) -> Outcome:
+    """Train into `folder`, or carry on with the same run there. It holds the best model so far at all times."""
+    place = choose_device(device)
+    earlier, finished = (None, None) if overwrite else _earlier_run(folder)
+    if earlier and (changed := [k for k, v in asdict(recipe).items() if earlier.recipe.get(k, v) != v]):
+        raise InputError(folder, f"holds a run with another {name_a_few(changed)}; {_AGAIN}")
+    with _lock(folder):
+        data = load_dataset(sources, recipe, device, progress)
+        state = earlier or RunState(asdict(recipe), data.digest())
+        if state.data != data.digest():
+            raise InputError(folder, f"holds a run on other videos or captions; {_AGAIN}")
+        if finished is not None:
+            progress.note(f"{folder} is already trained")
+            return Outcome(finished, data.unreadable)
+        run = _Run(recipe, data, state, folder, place, progress)
+        run.start(resume=earlier is not None)
+        return Outcome(run.finish(), data.unreadable)
+
+
+class _Run:
+    def __init__(
+        self,
+        recipe: Recipe,
+        data: Dataset,
+        state: RunState,
+        folder: Path,
+        device: torch.device,
+        progress: Progress,
+    ) -> None:
+        self._recipe, self._data, self._state = recipe, data, state
+        self._folder, self._device, self._progress = folder, device, progress
+        model, examples = prepare(data, recipe, device, progress)
+        self._trainer = Trainer(model, examples, recipe)
+        self._ranker = Ranker.from_captions([video.captions for video in data.train] + data.lone)
+        self._sizes = {
+            "training videos": len(data.train),
+            "videos with captions alone": len(data.lone),
+            "calibration videos": len(data.calibration),
+            "validation videos": len(data.validation),
+            "words": len(model.vocabulary),
+            "concepts": len(model.concepts),
+            "steps": self._trainer.steps,
+        }
+        progress.note(", ".join(f"{count} {name}" for name, count in self._sizes.items() if count))
+
+    def start(self, *, resume: bool) -> None:
+        if resume:
+            restore(self._folder / CHECKPOINT, self._trainer, self._trainer.optimizer)
+            self._progress.note(f"resuming at step {self._state.step} of {self._trainer.steps}")
+        else:
+            self._trainer.begin(self._progress)
+            self._checkpoint()
+
+    def finish(self) -> dict[str, float]:
+        for epoch in range(len(self._state.history) + 1, self._recipe.epochs + 1):
+            self._train_epoch(epoch)
+        stored = load_model(self._folder).network.to(self._device)
+        if self._data.calibration:
+            self._ranker = calibrate(Describer(stored, self._ranker), self._data.calibration, self._progress)
+        scores = validate(Describer(stored, self._ranker), self._data.validation, self._progress)
+        self._save(stored, scores, finished=True)
+        (self._folder / CHECKPOINT).unlink()
+        return scores
+
+    def _train_epoch(self, epoch: int) -> None:
+        """With `min_steps`, an epoch of a small data set is several passes over it."""
+        state, trainer, epochs = self._state, self._trainer, self._recipe.epochs
+        first, last = (trainer.steps * number // epochs for number in (epoch - 1, epoch))
+        label = f"epoch {epoch}/{epochs}"
+        for step in self._progress.track(range(state.step, last), label):
+            for name, value in trainer.take_step(step).items():
+                state.loss_sums[name] = state.loss_sums.get(name, 0.0) + value
+            state.step = step + 1
+            if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
+                self._checkpoint()
+        losses = {f"{name}_loss": round(total / (last - first), 2) for name, total in state.loss_sums.items()}
+        scores = validate(Describer(trainer.average, self._ranker), self._data.validation, self._progress)
+        is_best = all(merit(scores) >= merit(entry) for entry in state.history)
+        state.history.append({"epoch": epoch} | losses | scores)
+        state.loss_sums = {}
+        if is_best:
+            self._save(trainer.average, scores, finished=False)
+        self._checkpoint()
+        self._progress.note(
+            f"{label}: caption loss {losses['caption_loss']:.1f}; {describe_scores(scores)}"
+            + " (best)" * is_best
+        )
+
+    def _checkpoint(self) -> None:
+        save_checkpoint(self._folder / CHECKPOINT, self._state, self._trainer, self._trainer.optimizer)
+        self._saved_at = time.monotonic()
+
+    def _save(self, network: ScgSp, scores: dict[str, float], *, finished: bool) -> None:
+        state = self._state
+        facts: dict[str, Any] = {"finished": finished, "recipe": state.recipe, "data": state.data}
+        facts |= {"sizes": self._sizes, "validation": scores, "history": state.history}
+        ranking = {name: torch.tensor(array) for name, array in self._ranker.to_arrays().items()}
+        save_model(self._folder, network, self._data.stream, ranking, facts)
+
+
+def describe_scores(scores: dict[str, float]) -> str:
+    return (
+        f"validation CIDEr top-1 {scores['top1_cider']:.1f}, oracle {scores['oracle_cider']:.1f}, "
+        f"mean {scores['mean_cider']:.1f}; self-CIDEr {scores['self_cider']:.1f}"
+    )
+
+
+def _earlier_run(folder: Path) -> tuple[RunState | None, dict[str, float] | None]:
+    """The run in `folder`, if any, and its scores if it has finished."""
+    if (folder / CHECKPOINT).exists():
+        return read_run_state(folder / CHECKPOINT), None
+    if not any((folder / name).exists() for name in (SETTINGS, VOCABULARY, WEIGHTS)):
+        return None, None
+    try:
+        facts = json.loads((folder / SETTINGS).read_bytes())["training"]
+        if facts["finished"]:
+            return RunState(dict(facts["recipe"]), facts["data"]), facts["validation"]
+    except (OSError, ValueError, KeyError, TypeError):
+        pass
+    raise InputError(folder, f"holds a model with no {CHECKPOINT} to carry on from; {_AGAIN}")
+
+
+@contextmanager
+def _lock(folder: Path) -> Iterator[None]:
+    """Makes the folder, so that an unwritable one is found before the long work."""
+    lock = FileLock(folder / _LOCK, blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout as error:
+        raise InputError(folder, "another run is training into this folder") from error
+    except OSError as error:
+        raise InputError(folder, f"cannot write a model here: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        lock.release()
+        (folder / _LOCK).unlink(missing_ok=True)

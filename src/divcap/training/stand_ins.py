@@ -1,0 +1,83 @@
+"""Frame features for captions that have no video.
+
+A video's captions are summarised and embedded by the text side of the image encoder, giving t. From the
+videos that do have frames we fit
+
+    frame = mean frame + A (t - mean t) + video noise + frame noise,
+
+with Gaussian noise of the covariances that the fit leaves over. A is shrunk towards a multiple of the
+identity, not towards zero, so that subjects which no training video shows keep their direction.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_CAPTIONS_PER_SUMMARY = 3
+_RIDGE = 2.0
+
+
+def summarise(videos: Sequence[Sequence[Sequence[str]]]) -> list[str]:
+    """For each video's tokenised captions, one text: those that best cover what its captions agree on.
+
+    The text encoder costs the same for any length, and one such text finds its video more often than the
+    mean vector of three random captions does.
+    """
+    spread = Counter(word for captions in videos for word in {word for c in captions for word in c})
+    summaries = []
+    for captions in videos:
+        mentions = Counter(word for caption in captions for word in set(caption))
+        worth = {word: (n - 1) * math.log(len(videos) / spread[word]) for word, n in mentions.items()}
+        remaining, chosen = list(captions), []
+        while remaining and len(chosen) < _CAPTIONS_PER_SUMMARY:
+            density = [math.fsum(worth[word] for word in set(c)) / (len(c) + 8) for c in remaining]
+            chosen.append(remaining.pop(density.index(max(density))))
+            for word in set(chosen[-1]):
+                worth[word] *= 0.3
+        summaries.append(" ".join(word for caption in chosen for word in caption))
+    return summaries
+
+
+@dataclass(frozen=True)
+class FrameNoise:
+    """Square roots (width, width) of the covariances between videos, and between the frames of one."""
+
+    video: Tensor
+    frame: Tensor
+
+    def draw(self, videos: int, frames: int) -> Tensor:
+        """(videos, frames, width)."""
+        width = len(self.video)
+        return torch.randn(videos, 1, width) @ self.video + torch.randn(videos, frames, width) @ self.frame
+
+
+def fit_stand_ins(
+    frames: Sequence[Tensor], paired_texts: Tensor, lone_texts: Tensor
+) -> tuple[Tensor, FrameNoise]:
+    """The expected frame (lone, width) of each lone text, and the noise to add to it.
+
+    `frames[i]` is (frames, width) and belongs to `paired_texts[i]`. Frames are taken at unit length.
+    """
+    frames = [functional.normalize(video.float()) for video in frames]
+    means = torch.stack([video.mean(0) for video in frames])
+    image_centre, text_centre = means.mean(0), paired_texts.mean(0)
+    images, texts = means - image_centre, paired_texts - text_centre
+    identity = torch.eye(texts.shape[1])
+    scale = (images * texts).sum() / texts.square().sum().clamp(min=1e-9)
+    inverse = torch.linalg.inv(texts.T @ texts + _RIDGE * identity)
+    mapping = scale * identity + inverse @ texts.T @ (images - scale * texts)
+    # Dividing by 1 - leverage gives the error each video would have had, had it been left out of the fit.
+    errors = (images - texts @ mapping) / (1 - ((texts @ inverse) * texts).sum(1, keepdim=True))
+    within = torch.cat([video - video.mean(0) for video in frames])
+    noise = FrameNoise(_covariance_root(errors), _covariance_root(within))
+    return image_centre + (lone_texts - text_centre) @ mapping, noise
+
+
+def _covariance_root(samples: Tensor) -> Tensor:
+    variances, axes = torch.linalg.eigh(samples.T @ samples / len(samples))
+    return (axes * variances.clamp(min=0).sqrt()) @ axes.T
