@@ -29,8 +29,6 @@ if TYPE_CHECKING:
 
 MOST_CAPTIONS = 1000
 _DEFAULT_MODEL = Path(__file__).parent / "default_model"
-# A concept counts as absent below this probability, unless it is far likelier here than in most videos.
-_ABSENT_BELOW = 0.002
 _BLANK_SCORE_FACTOR = 0.05
 
 
@@ -101,6 +99,9 @@ class Captioner:
         path: str | os.PathLike[str] | None = None,
     ) -> CaptionSet:
         """The same for frames that are already sampled. `path` only labels the result."""
+        spec = self.frame_spec
+        if frames.pixels.shape[1:] != (spec.height, spec.width, 3) or not len(frames.pixels):
+            raise UsageError(f"this model takes RGB frames of {spec.width} by {spec.height} pixels")
         video = None if path is None else Path(path).absolute()
         blank = CaptionSet(video.stem if video else "", video and str(video), self.signature(n, about))
         return self._describe(blank, self._encoder.embed(frames), n, about)
@@ -153,7 +154,7 @@ class Captioner:
         names = self._model.network.concepts.names
         wanted, warnings = [], []
         for topic in map(self._topics.find, words):
-            present = [index for index in topic.concepts if video.probabilities[index] >= _ABSENT_BELOW]
+            present = [index for index in topic.concepts if self._describer.shows(video, index)]
             wanted += present[:1]
             if not topic.known:
                 nearest = ", ".join(f"'{names[index]}'" for index in topic.concepts) or "none"

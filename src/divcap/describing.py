@@ -13,6 +13,7 @@ from divcap.ranking import Pool, Ranker, choose, score_of
 from divcap.results import Caption, Concept
 
 _MOST_BEAMS = 25
+_LEAST_EVIDENCE = 0.06
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,11 @@ class Describer:
         """Those behind the slots."""
         count = min(self.network.config.slots, len(video.logits))
         return self._concepts(video, video.logits.topk(count).indices.tolist())
+
+    def shows(self, video: Sighting, concept: int) -> bool:
+        """Whether people might name the concept. A rare one needs less probability than a common one."""
+        usual = float(self.network.concept_prior[concept].sigmoid())
+        return video.probabilities[concept] >= _LEAST_EVIDENCE * math.sqrt(usual)
 
     def captions(self, video: Sighting, n: int, about: Sequence[int] = ()) -> tuple[Caption, ...]:
         """Up to `n` distinct captions, best first, each naming all the concepts in `about`."""

@@ -8,7 +8,8 @@ FEATURELESS = "every sampled frame is blank or noise, so there is nothing to des
 _GRID = 28
 # In levels of 255, between the brightest and the darkest cell.
 _LEAST_CONTRAST = 8.0
-_LEAST_CORRELATION = 0.2
+# Real frames lie above 0.5, and noise as coarse as 32 by 32 pixels below 0.3.
+_LEAST_CORRELATION = 0.4
 
 
 def shows_something(pixels: NDArray[np.uint8]) -> NDArray[np.bool_]:

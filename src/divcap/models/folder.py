@@ -16,7 +16,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from divcap.errors import ModelError
+from divcap.errors import ModelError, UsageError
 from divcap.files import write_atomically
 from divcap.models.config import ModelConfig
 from divcap.models.scg_sp import ScgSp
@@ -128,7 +128,7 @@ def _read_settings(path: Path) -> tuple[ModelConfig, StreamInfo]:
         return ModelConfig(**settings["network"]), StreamInfo.from_dict(settings["streams"]["appearance"])
     except KeyError as error:
         raise ModelError(f"{path}: not a divcap model: it lacks {error}") from error
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, UsageError) as error:
         raise ModelError(f"{path}: damaged ({error})") from error
 
 

@@ -74,7 +74,9 @@ class LstmHead(nn.Module):
         previous, targets, captions = packed.data.unbind(1)
         hidden, cell, constant = self.start(encodings[packed.sorted_indices])
         states = []
-        inputs = self.from_word(self.dropout(functional.embedding(previous, vectors)))
+        # A batch has about four tokens for each distinct word.
+        distinct, places = previous.unique(return_inverse=True)
+        inputs = functional.embedding(places, self.from_word(functional.embedding(distinct, vectors)))
         for step in inputs.split(packed.batch_sizes.tolist()):
             alive = len(step)
             hidden, cell = self.advance(step + constant[:alive], hidden[:alive], cell[:alive])

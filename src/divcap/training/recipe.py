@@ -1,7 +1,6 @@
 """Recipes: every setting of a training run, from a built-in name or a TOML file."""
 
 import difflib
-import math
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -10,7 +9,7 @@ from typing import Any
 
 from divcap.errors import InputError, UsageError
 from divcap.features import DEFAULT_ENCODER
-from divcap.models.config import ModelConfig
+from divcap.models.config import ModelConfig, count, share
 
 _BUILT_IN = Path(__file__).parent / "recipes"
 _LARGEST_FILE = 1 << 20
@@ -21,26 +20,26 @@ class Recipe(ModelConfig):
     """A model's settings and those of its training. docs/training.md explains each key."""
 
     encoder: str = DEFAULT_ENCODER
-    frames: int = 8
-    min_word_count: int = 2
-    vocabulary: int = 30000
-    concepts: int = 1000
+    frames: int = count(8)
+    min_word_count: int = count(2)
+    vocabulary: int = count(30000)
+    concepts: int = count(1000)
     word_vectors: str = "openai-community/gpt2"
-    references: int = 20
-    validation_share: float = 0.1
-    calibration_share: float = 0.0
+    references: int = count(20)
+    validation_share: float = share(0.1)
+    calibration_share: float = share(0.0)
 
-    detector_epochs: int = 20
+    detector_epochs: int = count(20)
     detector_folds: int = 0
     graded_labels: bool = False
 
-    epochs: int = 100
+    epochs: int = count(100)
     min_steps: int = 0
-    batch_size: int = 32
+    batch_size: int = count(32)
     learning_rate: float = 8e-5
     schedule: str = "constant"
     weight_decay: float = 0.01
-    averaging: float = 0.0
+    averaging: float = share(0.0)
     frame_noise: float = 0.0
     sampled_words: int = 0
     focal_gamma: float = 2.0
@@ -49,19 +48,7 @@ class Recipe(ModelConfig):
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if isinstance(value, bool | str):
-                continue
-            least = 1 if field.name in _AT_LEAST_ONE else 0
-            if not least <= value < math.inf:
-                raise UsageError(f"recipe key '{field.name}' must be at least {least}, not {value}")
-            if field.name in _SHARES and value >= 1:
-                raise UsageError(f"recipe key '{field.name}' must be below 1, not {value}")
-        if self.width % self.heads:
-            raise UsageError(
-                f"recipe key 'width' ({self.width}) must be a multiple of 'heads' ({self.heads})"
-            )
+        super().__post_init__()
         if self.detector_folds == 1:
             raise UsageError("recipe key 'detector_folds' must be 0 (none) or at least 2")
         if self.schedule not in ("constant", "one-cycle"):
@@ -73,11 +60,6 @@ class Recipe(ModelConfig):
         return ModelConfig(**{field.name: getattr(self, field.name) for field in fields(ModelConfig)})
 
 
-_AT_LEAST_ONE = frozenset(
-    "slots width word_width heads concept_layers detector_width beams max_words frames min_word_count "  # noqa: SIM905
-    "vocabulary concepts references detector_epochs epochs batch_size".split()
-)
-_SHARES = frozenset({"dropout", "validation_share", "calibration_share", "averaging"})
 _TYPES = {field.name: type(field.default) for field in fields(Recipe)}
 
 
@@ -137,7 +119,4 @@ def _checked(settings: Mapping[str, Any], place: str) -> dict[str, Any]:
             hint = "".join(f"; did you mean '{near}'?" for near in difflib.get_close_matches(key, _TYPES, 1))
             raise UsageError(f"{place}unknown recipe key '{key}'{hint}")
         checked[key] = float(value) if _TYPES[key] is float and type(value) is int else value
-        if type(checked[key]) is not _TYPES[key]:
-            kind = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}[_TYPES[key]]
-            raise UsageError(f"{place}recipe key '{key}' takes {kind}, not {value!r}")
     return checked

@@ -79,6 +79,7 @@ class _Run:
         self._folder, self._device, self._progress = folder, device, progress
         model, examples = prepare(data, recipe, device, progress)
         self._trainer = Trainer(model, examples, recipe)
+        self._saved_at = time.monotonic()
         self._ranker = Ranker.from_captions([video.captions for video in data.train] + data.lone)
         self._sizes = {
             "training videos": len(data.train),
@@ -171,7 +172,7 @@ def _earlier_run(folder: Path) -> tuple[RunState | None, dict[str, float] | None
 @contextmanager
 def _lock(folder: Path) -> Iterator[None]:
     """Makes the folder, so that an unwritable one is found before the long work."""
-    lock = FileLock(folder / _LOCK, blocking=False)
+    lock, is_new = FileLock(folder / _LOCK, blocking=False), not folder.exists()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -184,3 +185,5 @@ def _lock(folder: Path) -> Iterator[None]:
     finally:
         lock.release()
         (folder / _LOCK).unlink(missing_ok=True)
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()

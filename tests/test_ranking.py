@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from divcap.ranking import SIGNALS, Pool, Ranker, choose
+
+RANKER = Ranker.from_captions([["a dog runs"], ["a cat runs"], ["a man sings"], ["a dog sings"]])
+
+
+def test_the_caption_most_like_the_samples_comes_first():
+    texts = ["a cat sleeps", "a dog runs fast", "a man sings"]
+    pool = RANKER.pool(texts, [-5.0] * 3, [[0.5]] * 3, ["a dog runs", "the dog runs fast", "a man sings"])
+    assert choose(RANKER.expected_cider(pool), pool.similarity, 3, 0) == [1, 2, 0]
+
+
+def test_variety_passes_over_a_near_copy():
+    expected, similarity = np.array([50.0, 48, 40]), np.array([[1, 0.9, 0.1], [0.9, 1, 0.1], [0.1, 0.1, 1]])
+    assert choose(expected, similarity, 2, variety=0) == [0, 1]
+    assert choose(expected, similarity, 2, variety=1) == [0, 2]
+    assert choose(expected, similarity, 9, variety=1) == [0, 1, 2]
+
+
+def test_fitting_recovers_the_weights_behind_the_scores():
+    random = np.random.default_rng(0)
+    truth = np.append(random.normal(0, 0.2, 2 * len(SIGNALS)), 3.5)
+    pools = [
+        Pool([""] * 10, random.normal(size=(10, len(SIGNALS))) + random.normal(size=len(SIGNALS)), np.eye(10))
+        for _ in range(1000)
+    ]
+    ciders = [random.poisson(np.exp(pool.design() @ truth)).astype(float) for pool in pools]
+    assert RANKER.fitted(pools, ciders).weights == pytest.approx(truth, abs=0.03)

@@ -1,0 +1,91 @@
+from itertools import permutations
+from math import exp, log, sqrt
+
+import pytest
+import torch
+from networks import small_network
+
+from divcap.training.losses import caption_loss, classification_loss, diversity_loss
+from divcap.training.matcher import ANCHOR_BONUS, match, matching_costs
+from divcap.training.objective import _sample_words, loss_terms, total_loss
+from divcap.training.recipe import load_recipe
+
+
+def test_caption_loss_sums_over_words():
+    logits = torch.tensor([[0.5, 0.25, 0.25], [0.1, 0.1, 0.8]]).log() + 3
+    assert caption_loss(logits, torch.tensor([1, 2])).item() == pytest.approx(-log(0.25) - log(0.8))
+
+
+def test_classification_loss_is_the_focal_sum():
+    logits = torch.tensor([[0.9, 0.2], [0.3, 0.6]]).logit()
+    labels = torch.tensor([[1.0, 0.0], [1.0, 0.0]])
+    expected = -(0.1**2 * log(0.9) + 0.2**2 * log(0.8) + 0.7**2 * log(0.3) + 0.6**2 * log(0.4))
+    assert classification_loss(logits, labels, gamma=2).item() == pytest.approx(expected, rel=1e-5)
+
+
+def test_diversity_loss_is_minus_the_summed_deviations():
+    logits = torch.tensor([[[0.1, 0.5], [0.4, 0.5], [0.7, 0.5]]]).logit()
+    assert diversity_loss(logits).item() == pytest.approx(-sqrt(0.06), abs=2e-4)
+
+
+def test_collapsed_slots_have_finite_gradients():
+    logits = torch.zeros(1, 3, 2, requires_grad=True)
+    diversity_loss(logits).backward()
+    assert logits.grad.isfinite().all()
+
+
+def test_total_loss_uses_the_papers_weights():
+    terms = {
+        "caption": torch.tensor(10.0),
+        "classification": torch.tensor(3.0),
+        "diversity": torch.tensor(-4.0),
+    }
+    assert total_loss(terms, load_recipe("scg-sp-lstm")).item() == 10 + 3 - 2
+
+
+@pytest.mark.parametrize("anchored", [False, True])
+@pytest.mark.parametrize("seed", range(8))
+def test_matcher_agrees_with_brute_force(seed, anchored):
+    torch.manual_seed(seed)
+    slots, counts = 4, [4, 2, 5]
+    logits, labels = torch.randn(3, slots, 6), (torch.rand(3, 5, 6) < 0.4).float()
+    anchors = torch.randint(6, (3, slots))
+
+    def cost(video, slot, reference):
+        focal = classification_loss(logits[video, slot], labels[video, reference], 2).item()
+        return focal - anchored * ANCHOR_BONUS * labels[video, reference, anchors[video, slot]].item()
+
+    matched = match(matching_costs(logits, labels, anchors if anchored else None, 2), counts)
+    for video, count in enumerate(counts):
+        ours = [(s, r) for v, s, r in torch.stack(matched, 1).tolist() if v == video]
+        table = [[cost(video, slot, reference) for reference in range(count)] for slot in range(slots)]
+        best = min(
+            sum(table[slot][reference] for slot, reference in enumerate(order[:slots]) if reference < count)
+            for order in permutations(range(max(slots, count)))
+        )
+        assert len({s for s, _ in ours}) == len({r for _, r in ours}) == len(ours) == min(slots, count)
+        assert sum(table[slot][reference] for slot, reference in ours) == pytest.approx(best, abs=1e-4)
+
+
+@pytest.mark.parametrize("recipe_name", ["default", "scg-sp-lstm"])
+def test_padding_changes_no_loss_term(recipe_name, monkeypatch):
+    network, recipe, examples = small_network(recipe_name, sampled_words=0)
+    monkeypatch.setattr(examples, "frames", lambda i, whole=examples.frames: whole(i, drop=False))
+
+    def terms(indices):
+        batch = examples.batch(indices, 20)
+        batch.frames[~batch.real] = 99
+        return loss_terms(network, batch, network.detect(batch.frames, batch.real), recipe)
+
+    together, alone = terms([0, 1, 2]), [terms([index]) for index in range(3)]
+    for name, value in together.items():
+        assert value.item() == pytest.approx(sum(each[name].item() for each in alone) / 3, rel=1e-4)
+
+
+def test_sampled_softmax_estimates_the_denominator():
+    torch.manual_seed(0)
+    logits = torch.randn(2000) - torch.arange(1, 2001).log()
+    draws = [_sample_words(2000, torch.tensor([[1500, 7]]), 200) for _ in range(300)]
+    assert all(1500 in ids and len(ids) < 400 for ids, _ in draws)
+    estimate = sum(exp((logits[ids] + correction).logsumexp(0)) for ids, correction in draws) / len(draws)
+    assert estimate == pytest.approx(logits.exp().sum().item(), rel=0.02)

@@ -1,0 +1,152 @@
+import json
+import shutil
+
+import pytest
+from tiny import train_model, write_data, write_scene
+
+from divcap import Captioner
+from divcap.errors import DivcapError, InputError
+from divcap.progress import Progress
+from divcap.training import run
+from divcap.training.trainer import Trainer
+
+QUICK = {"min_steps": 12, "epochs": 3}
+
+
+class Listener(Progress):
+    def __init__(self):
+        self.lines, self.totals = [], {}
+
+    def track(self, items, description, total=None):
+        self.totals[description] = total
+        return items
+
+    def note(self, message):
+        self.lines.append(message)
+
+    warn = note
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write_data(tmp_path / "data", 10)
+
+
+def facts(folder):
+    return json.loads((folder / "model.json").read_text())["training"]
+
+
+def test_a_tiny_run_learns_and_keeps_its_best_epoch(tiny_model):
+    training = facts(tiny_model)
+    first, last = training["history"]
+    assert last["caption_loss"] < first["caption_loss"] / 2
+    assert training["validation"]["top1_cider"] > 100
+    assert run.merit(training["validation"]) == pytest.approx(max(map(run.merit, (first, last))), rel=0.03)
+    assert (training["sizes"]["training videos"], training["sizes"]["validation videos"]) == (36, 4)
+    assert {file.name for file in tiny_model.iterdir()} == {
+        "model.json",
+        "model.safetensors",
+        "vocabulary.json",
+    }
+
+
+def test_the_papers_recipe_learns_with_glove_vectors(tiny_data, tiny_encoder, tmp_path):
+    words = ["dog", "cat", "bird", "horse", "park", "kitchen"]
+    rows = (f"{word} " + " ".join("1" if word == other else "0" for other in words) for word in words)
+    (tmp_path / "glove.txt").write_text("\n".join(rows))
+    settings = {"word_vectors": str(tmp_path / "glove.txt"), "learning_rate": 0.01, "min_steps": 300}
+    model = train_model(tmp_path / "model", tiny_data, tiny_encoder, "scg-sp-lstm", **settings)
+    result = Captioner.load(model).caption(write_scene(tmp_path / "new.mp4", "bird", "park", seed=77))
+    assert "bird" in result.captions[0].text
+
+
+@pytest.mark.parametrize("stop_at", [0, 4, 6])
+def test_a_resumed_run_ends_as_an_unbroken_one(data, tiny_encoder, tmp_path, monkeypatch, stop_at):
+    settings = QUICK | {"dropout": 0.1, "detector_folds": 2}
+    whole = train_model(tmp_path / "whole", data, tiny_encoder, **settings)
+    take_step = Trainer.take_step
+
+    def step_until_killed(trainer, step):
+        if step == stop_at:
+            raise KeyboardInterrupt
+        return take_step(trainer, step)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "take_step", step_until_killed)
+        patch.setattr(run, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
+        train_model(tmp_path / "broken", data, tiny_encoder, **settings)
+    heard = Listener()
+    resumed = train_model(tmp_path / "broken", data, tiny_encoder, progress=heard, **settings)
+    assert f"resuming at step {stop_at} of 12" in heard.lines and heard.totals["extracting"] == 0
+    for name in ("model.safetensors", "model.json"):
+        assert (resumed / name).read_bytes() == (whole / name).read_bytes()
+
+
+def test_a_finished_model_is_never_replaced_unasked(tiny_model, tiny_data, tiny_encoder, data, tmp_path):
+    folder, heard = shutil.copytree(tiny_model, tmp_path / "model"), Listener()
+    train_model(folder, tiny_data, tiny_encoder, progress=heard)
+    assert heard.lines == [f"{folder} is already trained"]
+    with pytest.raises(InputError, match=r"another seed; .* --overwrite"):
+        train_model(folder, tiny_data, tiny_encoder, seed=1)
+    with pytest.raises(InputError, match="other videos or captions"):
+        train_model(folder, data, tiny_encoder)
+    assert (folder / "model.safetensors").read_bytes() == (tiny_model / "model.safetensors").read_bytes()
+
+
+def test_flaws_in_the_data_are_counted_and_left_out(data, tiny_encoder, tmp_path):
+    captions = json.loads((data / "captions.json").read_text())
+    captions |= {"gone": ["a dog runs"], "clip1": ["", "..."], "clip2": ["a bird sings", " "]}
+    del captions["clip3"]
+    (data / "captions.json").write_text(json.dumps(captions))
+    (data / "videos/clip4.mp4").write_bytes(b"")
+    heard = Listener()
+    sizes = facts(train_model(tmp_path / "model", data, tiny_encoder, progress=heard, **QUICK))["sizes"]
+    assert sizes["training videos"] + sizes["validation videos"] == 7
+    told = "\n".join(heard.lines)
+    for part in (
+        "left out: gone",
+        "left out: clip3.mp4",
+        "left out: clip1",
+        "3 empty captions",
+        "clip4.mp4: ",
+    ):
+        assert part in told
+
+
+def write_rows(path, rows):
+    lines = (json.dumps({"id": name, "split": split, "captions": [text]}) for name, split, text in rows)
+    path.write_text("\n".join(lines))
+    return path
+
+
+def test_held_out_captions_are_never_learned_from(data, tiny_encoder, tmp_path):
+    rows = [(f"clip{index}", "train", "a dog runs in the park") for index in range(6)]
+    rows += [("clip6", "val", "a zebra runs"), ("clip7", "val", "a zebra"), ("clip8", "test", "a camel runs")]
+    write_rows(data / "captions.json", rows)
+    more = [("a", "train", "a lion roars"), ("b", "test", "a tiger"), ("clip6.mp4", "train", "a walrus")]
+    (tmp_path / "lines.txt").write_text("a panda climbs, slowly\n\na koala naps\n")
+    text = [write_rows(tmp_path / "more.jsonl", more), tmp_path / "lines.txt"]
+    model = train_model(tmp_path / "model", data, tiny_encoder, text=text, **QUICK)
+    words = set(json.loads((model / "vocabulary.json").read_text())["words"])
+    assert {"lion", "panda", "koala"} <= words and not {"zebra", "camel", "tiger", "walrus"} & words
+    assert facts(model)["sizes"]["videos with captions alone"] == 3
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([("clip0", "train", "a dog"), ("clip0.mp4", "test", "a dog")], "both train and test"),
+        ([("other", "train", "a dog")], "names no video in"),
+        ([(f"clip{index}", "train", "a dog") for index in range(3)], "needs at least 2"),
+    ],
+)
+def test_unusable_data_is_refused_before_any_extraction(data, tiny_encoder, tmp_path, rows, message):
+    write_rows(data / "captions.json", rows)
+    with pytest.raises(DivcapError, match=message):
+        train_model(tmp_path / "model", data, tiny_encoder)
+    assert not (data / "cache").exists() and not (tmp_path / "model").exists()
+
+
+def test_a_diverging_run_stops(data, tiny_encoder, tmp_path):
+    with pytest.raises(DivcapError, match="not finite"):
+        train_model(tmp_path / "model", data, tiny_encoder, learning_rate=1e30, **QUICK)
