@@ -7,9 +7,10 @@ from itertools import chain
 
 import numpy as np
 import pytest
-from clips import shot, write_video
+from clips import shot, write_clips, write_video
 
 from divcap.data import read_results
+from divcap.video import isolation
 from divcap.video.frames import BLACK
 
 pytestmark = pytest.mark.usefixtures("fake_model")
@@ -104,6 +105,23 @@ def test_sidecars_are_kept_and_clashes_reported(divcap, videos, fake_model):
     assert [line[:5] for line in videos[2].with_suffix(".txt").read_text().splitlines()] == ["ohwx "] * 2
     assert divcap("caption", videos[0], "--format", "musubi", "--overwrite").status == 0
     assert videos[0].with_suffix(".txt").read_text().endswith(" 0\n")
+
+
+def test_a_read_only_folder_costs_only_its_own_videos(divcap, videos, tmp_path, fake_model, monkeypatch):
+    locked = write_clips(tmp_path / "locked", 1)[0].parent
+    # Permission bits do not stop root, as whom containers run tests.
+    monkeypatch.setattr(os, "access", lambda path, mode: path != locked)
+    run = divcap("caption", "locked", "v", "--format", "musubi")
+    assert (run.status, fake_model.seen) == (1, [video.name for video in videos])
+    assert f"cannot write {locked / 'clip0000.txt'}: the folder is read-only" in run.err
+    run = divcap("caption", "v", "-o", "locked/out.csv")
+    assert (run.status, "read-only" in run.err, len(fake_model.seen)) == (1, True, 3)
+
+
+def test_a_slow_split_says_how_far_it_is(divcap, tmp_path, monkeypatch):
+    monkeypatch.setattr(isolation, "_SECONDS_BETWEEN_NOTES", 0)
+    path = write_video(tmp_path / "a.mp4", chain(shot(1), shot(2)))
+    assert f"{path}: scene 2 of 2\n" in divcap("caption", path, "--scenes").err
 
 
 def test_each_folder_gets_its_own_listing(divcap, videos, tmp_path):

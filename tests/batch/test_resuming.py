@@ -43,7 +43,10 @@ def test_the_same_command_carries_on_after_ctrl_c(divcap, videos, fake_model, tm
     assert outputs(tmp_path) == resumed != {}
 
 
-def test_a_file_torn_at_any_byte_is_mended(tmp_path):
+def test_a_file_torn_at_any_byte_is_mended(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "os.fsync", lambda file: None
+    )  # A thousand waits for the disk would be most of the time.
     results = [CaptionSet(name, f"/{name}", "s", (Caption("猫", 0.5),)) for name in "ab"]
     whole, path = render(results, "jsonl"), tmp_path / "out.jsonl"
     for torn in [whole[:size] + padding for size in range(len(whole) + 1) for padding in (b"", b"\0" * 8)]:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -16,28 +17,29 @@ from divcap.errors import DivcapError, UsageError
 _CORES_PER_WORKER = 2
 _MOST_VIDEOS_PER_TASK = 16
 _TASKS_PER_WORKER = 4
+_CONNECT_SECONDS = 10
 
 
 @contextmanager
-def private_ray() -> Iterator[None]:
+def private_ray() -> Iterator[dict[str, Any]]:
     """A Ray started in this block listens on loopback only and contacts nothing outside the machine.
 
-    Enter it before Ray is first imported.
+    Enter it before Ray is first imported, and start each node with the options that it yields.
     """
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = (
-        "0"  # Despite its name, this means loopback on Linux too.
-    )
+    # Despite its name, this means loopback on Linux too, and no asking for the route to a public address.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     # Even with the dashboard and usage statistics off, Ray's API server asks cloud metadata addresses which
     # provider it runs on. No setting stops that, and Ray Data does not need the server.
     with mock.patch("ray._private.node.Node.start_api_server"):
-        yield
+        # On finding a TPU, Ray would ask a metadata address about it.
+        yield {"include_dashboard": False, "resources": {"TPU": 0}}
 
 
 class RayWorker(Generic[Identity, Outcome]):
     """Runs `start_worker(setup)` once on each GPU or, where there are none, each pair of cores.
 
-    Without `address` it starts a Ray of its own. Every node must see the videos, and a model given as a
+    Without `address` it starts a Ray of its own. Every node must see the videos, and any model or encoder
     folder, at the same paths. Ray repeats the tasks of a worker that dies.
     """
 
@@ -46,8 +48,9 @@ class RayWorker(Generic[Identity, Outcome]):
     ) -> None:
         if find_spec("ray") is None:
             raise UsageError("--engine ray needs Ray: pip install 'divcap[ray]'")
-        if setup.model and Path(setup.model).exists():
-            setup = replace(setup, model=str(Path(setup.model).absolute()))
+        setup = replace(
+            setup, model=_absolute_if_local(setup.model), encoder=_absolute_if_local(setup.encoder)
+        )
         self._start_worker, self._setup = start_worker, setup
         self._ray = _connect(address)
         nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
@@ -114,21 +117,37 @@ def share_out(nodes: list[dict[str, float]], device: str) -> tuple[int, dict[str
     return sum(count // each for count in cores), {"num_cpus": each}
 
 
+def _absolute_if_local(name: str | None) -> str | None:
+    """Workers run in another folder. A name on the hub stays as it is."""
+    return str(Path(name).absolute()) if name and Path(name).exists() else name
+
+
 def _connect(address: str | None) -> Any:
     quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
-    if address is None:
-        with private_ray():
+    if address is None or address == "local":
+        with private_ray() as options:
             import ray
 
-            ray.init(address="local", include_dashboard=False, **quiet)
+            ray.init(address="local", **options, **quiet)
         return ray
-    import ray
-
     try:
+        if address != "auto":
+            _knock(address)
+        import ray
+
         ray.init(address=address, **quiet)
-    except (ConnectionError, ValueError, RuntimeError) as error:
-        raise DivcapError(f"cannot join the Ray cluster at {address}: {error}") from error
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DivcapError(f"cannot join the Ray cluster at {address}: {cause}") from error
     return ray
+
+
+def _knock(address: str) -> None:
+    """Where nothing listens, Ray itself would keep trying for minutes."""
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
+        raise UsageError(f"--ray-address takes the head node's HOST:PORT, or auto, not {address!r}")
+    socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
 
 
 def _identity(start_worker: Callable[[Setup], Worker[Identity, Outcome]], setup: Setup) -> Identity:

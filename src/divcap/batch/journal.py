@@ -39,6 +39,10 @@ class Journal:
     def __exit__(self, *_: object) -> None:
         with self._file, self._writing():
             os.fsync(self._file.fileno())
+            is_empty = self._file.seek(0, os.SEEK_END) == 0
+        # A run that failed before its first result leaves nothing that looks like output.
+        if is_empty:
+            self.path.unlink(missing_ok=True)
 
     def results(self) -> Iterator[CaptionSet]:
         self._file.seek(0)

@@ -36,8 +36,8 @@ def caption_all(
     """Caption `videos` into `destination`. The worker starts only once the output is known to be usable."""
     summary = Summary()
     plan = destination.plan(videos, scenes=scenes, progress=progress)
-    for clash in plan.clashes:
-        summary.fail(clash, progress)
+    for error in plan.refused:
+        summary.fail(error, progress)
     journal_path = _journal_path(destination, videos)
     if journal_path is None or not os.path.lexists(journal_path):
         destination.check_free()
@@ -52,7 +52,7 @@ def caption_all(
             with Journal(journal_path, worker.identity()) as journal:
                 _caption_resumably(worker, plan.videos, journal, destination, summary, progress)
             if journal_path != destination.file:
-                journal_path.unlink()
+                journal_path.unlink(missing_ok=True)
     return summary
 
 

@@ -1,12 +1,14 @@
 """A loaded model that works through named videos, in this process or inside a Ray actor."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from divcap.batch.captioning import CaptionOptions, caption_videos
 from divcap.errors import InputError, VideoError
+from divcap.progress import SILENT, Progress
 from divcap.results import CaptionSet
 from divcap.video import IsolatedDecoder
 from divcap.video.isolation import TIME_LIMIT
@@ -32,9 +34,10 @@ class Worker(Protocol[Identity, Outcome]):
 
 @dataclass(frozen=True)
 class Setup:
-    """Which model to load and how to run it. `time_limit` is in seconds for each file."""
+    """Which model and image encoder to load, and how to run them. `time_limit` is seconds for each file."""
 
     model: str | None = None
+    encoder: str | None = None
     device: str = "auto"
     precision: str = "auto"
     time_limit: float = TIME_LIMIT
@@ -42,14 +45,21 @@ class Setup:
     def captioner(self) -> "Captioner":
         from divcap.captioner import Captioner
 
-        return Captioner.load(self.model, device=self.device, precision=self.precision)
+        return Captioner.load(self.model, device=self.device, precision=self.precision, encoder=self.encoder)
+
+
+@contextmanager
+def _decoder_starting(setup: Setup, progress: Progress = SILENT) -> Iterator[IsolatedDecoder]:
+    """A decoder whose process starts while the block loads a model, and ends if that fails."""
+    with ExitStack() as on_failure:
+        yield on_failure.enter_context(IsolatedDecoder(time_limit=setup.time_limit, progress=progress))
+        on_failure.pop_all()
 
 
 class CaptionWorker:
-    def __init__(self, setup: Setup, options: CaptionOptions) -> None:
-        # The decoder's process starts while the model loads.
-        self._decoder = IsolatedDecoder(time_limit=setup.time_limit)
-        self._captioner, self._options = setup.captioner(), options
+    def __init__(self, setup: Setup, options: CaptionOptions, progress: Progress = SILENT) -> None:
+        with _decoder_starting(setup, progress) as self._decoder:
+            self._captioner, self._options = setup.captioner(), options
 
     def identity(self) -> str:
         return self._options.signature(self._captioner)
@@ -97,12 +107,12 @@ class Extracted:
 
 class ExtractWorker:
     def __init__(self, setup: Setup) -> None:
-        self._decoder = IsolatedDecoder(time_limit=setup.time_limit)
-        from divcap.features import DEFAULT_ENCODER
-        from divcap.features.appearance import load_appearance_encoder
+        with _decoder_starting(setup) as self._decoder:
+            from divcap.features import DEFAULT_ENCODER
+            from divcap.features.appearance import load_appearance_encoder
 
-        name = setup.model or DEFAULT_ENCODER
-        self._encoder = load_appearance_encoder(name, device=setup.device, precision=setup.precision)
+            name = setup.encoder or DEFAULT_ENCODER
+            self._encoder = load_appearance_encoder(name, device=setup.device, precision=setup.precision)
 
     def identity(self) -> "StreamInfo":
         return self._encoder.stream

@@ -104,11 +104,13 @@ def _listed_on_stdin() -> list[str]:
     return names
 
 
-def make_setup(model: str | None, device: str, precision: Precision, time_limit: float | None) -> "Setup":
+def make_setup(
+    model: str | None, encoder: str | None, device: str, precision: Precision, time_limit: float | None
+) -> "Setup":
     from divcap.batch.workers import Setup
     from divcap.video.isolation import TIME_LIMIT
 
-    return Setup(model, device, precision.value, TIME_LIMIT if time_limit is None else time_limit)
+    return Setup(model, encoder, device, precision.value, TIME_LIMIT if time_limit is None else time_limit)
 
 
 def on_engine(

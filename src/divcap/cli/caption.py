@@ -24,6 +24,10 @@ def caption(
     model: Annotated[
         str | None, typer.Option(metavar="NAME|DIR", help="A model in place of the built-in one.")
     ] = None,
+    encoder: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="A local copy of the model's image encoder, to work offline."),
+    ] = None,
     about: Annotated[
         list[str] | None, typer.Option(metavar="WORD", help="Steer captions to this concept. Repeatable.")
     ] = None,
@@ -72,11 +76,12 @@ def caption(
     progress = ConsoleProgress()
     form = choose_format(format_name, output)
     options = CaptionOptions(n, tuple(about or ()), _scene_spec(scenes, min_scene, max_scene), prefix)
-    setup = shared.make_setup(model, device, precision, time_limit)
+    setup = shared.make_setup(model, encoder, device, precision, time_limit)
     if split and not only:
         raise UsageError("--split needs --only FILE, which says what is in each split")
     if features is None:
-        start = shared.on_engine(partial(workers.CaptionWorker, options=options), setup, engine, ray_address)
+        from_files = partial(workers.CaptionWorker, options=options, progress=progress)
+        start = shared.on_engine(from_files, setup, engine, ray_address)
         videos = shared.gather_videos(paths, progress)
     else:
         if paths or scenes:

@@ -25,8 +25,8 @@ def convert(
     conversion = Conversion(results)
     one_video = len(conversion.videos) == 1
     destination = Destination(form, output, shared.write_to_stdout, overwrite=overwrite, one_video=one_video)
-    clashes = conversion.write(destination, prefix, progress)
-    for clash in clashes:
-        progress.note(f"error: {clash}")
-    if clashes:
+    refused = conversion.write(destination, prefix, progress)
+    for error in refused:
+        progress.note(f"error: {error}")
+    if refused:
         raise typer.Exit(1)

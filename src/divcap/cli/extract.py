@@ -26,7 +26,7 @@ def extract(
     from divcap.batch import runs, workers
 
     progress = ConsoleProgress()
-    setup = shared.make_setup(encoder, device, precision, time_limit)
+    setup = shared.make_setup(None, encoder, device, precision, time_limit)
     start = shared.on_engine(workers.ExtractWorker, setup, engine, ray_address)
     videos = shared.gather_videos(paths, progress)
     with shared.interruptible(progress, is_saved=True):

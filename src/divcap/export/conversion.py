@@ -32,7 +32,7 @@ class Conversion:
     def write(
         self, destination: Destination, prefix: str = "", progress: Progress = SILENT
     ) -> list[InputError]:
-        """Returns the videos left out because they would clash."""
+        """Returns why each video that was left out could not be written."""
         form = destination.format
         repeated = {video: None for (video, _), count in self._lines.items() if count > 1}
         if repeated and (form.needs_paths or form.key):
@@ -47,4 +47,4 @@ class Conversion:
         results = (with_prefix(r, prefix) for r in iter_results(self._source) if name_of(r) in wanted)
         if files := destination.write(results):
             progress.note(f"wrote {destination.file or f'{files} {form.suffix} files'}")
-        return plan.clashes
+        return plan.refused

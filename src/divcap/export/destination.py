@@ -23,10 +23,10 @@ class AlreadyExists(UsageError):
 
 @dataclass(frozen=True)
 class Plan:
-    """The videos to write, and those that cannot be because they would clash."""
+    """The videos to write, and those that would clash or whose folder cannot be written to."""
 
     videos: list[str]
-    clashes: list[InputError]
+    refused: list[InputError]
 
 
 class Destination:
@@ -89,13 +89,16 @@ class Destination:
         for (file, key), names in sharers.items():
             if file and not self.file and not self.overwrite and os.path.lexists(file):
                 kept[str(file)] = True
+            elif file and not self.file and (why := _why_unwritable(file)):
+                cause = f"left out: cannot write {file}: {why}"
+                plan.refused.extend(InputError(name, cause) for name in names)
             elif len(names) == 1:
                 plan.videos.append(names[0])
             else:
                 shared = f"the name {key!r}" if key else file
                 for name in names:
                     others = name_a_few([other for other in names[:4] if other != name])
-                    plan.clashes.append(InputError(name, f"left out: it would share {shared} with {others}"))
+                    plan.refused.append(InputError(name, f"left out: it would share {shared} with {others}"))
         if kept:
             progress.note(f"kept {len(kept)} existing: {name_a_few(kept)}; --overwrite replaces them")
         return plan
@@ -114,6 +117,8 @@ class Destination:
             raise UsageError(f"a {form.suffix} file holds one video; give -o a folder, or leave it out")
         if str(self.file) in videos:
             raise UsageError(f"{self.file} is both an input and the output")
+        if why := _why_unwritable(self.file):
+            raise InputError(self.file, f"cannot write: {why}")
         if form.folder_file and not all(Path(video).is_relative_to(self.file.parent) for video in videos):
             progress.warn(f"{form.name} looks for videos beside {self.file}, but some are elsewhere")
 
@@ -148,3 +153,15 @@ class Destination:
             with suppress(FileNotFoundError):
                 if not self.overwrite and not filecmp.cmp(temporary, file, shallow=False):
                     raise AlreadyExists(file)
+
+
+def _why_unwritable(file: Path) -> str | None:
+    """Known beforehand, an unwritable place costs neither the work for it nor the rest of the batch."""
+    try:
+        file.lstat()
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        return error.strerror
+    folder = next((parent for parent in file.parents if parent.exists()), file.parent)
+    return None if os.access(folder, os.W_OK) else "the folder is read-only"

@@ -6,6 +6,7 @@ import queue
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import asdict
@@ -14,11 +15,13 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from divcap.errors import DivcapError, UsageError, VideoError
+from divcap.progress import SILENT, Progress
 from divcap.video.frames import Frames, FrameSpec, SceneSpec
 from divcap.video.messages import receive, send
 
 TIME_LIMIT = 300.0
 _START_SECONDS = 120.0
+_SECONDS_BETWEEN_NOTES = 15.0
 _AHEAD = 4
 # A plain interpreter, because multiprocessing would run the caller's script again.
 _PROGRAM = (
@@ -38,13 +41,13 @@ class IsolatedDecoder:
 
     The worker starts at once, so create the decoder before loading a model. A file fails when
     `time_limit` seconds pass without its frames or, while scenes are split, without progress.
-    Threads may share a decoder; they take turns.
+    `progress` hears how far a slow split has come. Threads may share a decoder; they take turns.
     """
 
-    def __init__(self, *, time_limit: float = TIME_LIMIT) -> None:
+    def __init__(self, *, time_limit: float = TIME_LIMIT, progress: Progress = SILENT) -> None:
         if not 0 < time_limit <= threading.TIMEOUT_MAX:
             raise UsageError(f"the time limit must be a positive number of seconds, not {time_limit:g}")
-        self._time_limit = time_limit
+        self._time_limit, self._progress = time_limit, progress
         self._turn = threading.Lock()
         self._closed = False
         self._start()
@@ -81,6 +84,7 @@ class IsolatedDecoder:
         with self._turn:
             self._ensure_ready()
             reply: dict[str, Any] = {}
+            noted = time.monotonic()
             try:
                 with suppress(OSError):  # A dead worker is noticed when its reply is read.
                     send(self._requests, request)
@@ -88,6 +92,9 @@ class IsolatedDecoder:
                     reply = self._receive(path, self._time_limit)
                     if "error" in reply:
                         raise VideoError(path, reply["error"])
+                    if "stage" in reply and time.monotonic() - noted >= _SECONDS_BETWEEN_NOTES:
+                        self._progress.note(f"{path}: {reply['stage']}")
+                        noted = time.monotonic()
                     if "frames" in reply:
                         yield reply["frames"]
             finally:

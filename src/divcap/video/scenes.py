@@ -3,7 +3,7 @@
 import os
 from array import array
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -22,9 +22,18 @@ _LATE_FRAMES = 32
 Scenes = list[tuple[float, float]]
 
 
+class Watcher:
+    """Follows the splitting of one video. `stage` says in words how far it has come."""
+
+    stage = "reading"
+
+    def on_packet(self) -> None:
+        """A sign of life."""
+
+
 def split_scenes(path: str | os.PathLike[str], scenes: SceneSpec = _DEFAULT_SCENES) -> Scenes:
     """(start, end) of each scene in seconds, covering the video without gaps. Decodes every frame."""
-    with _split(path, scenes, None) as (_, bounds, _):
+    with _split(path, scenes, Watcher()) as (_, bounds, _):
         return bounds
 
 
@@ -32,10 +41,11 @@ def sample_scenes(
     path: str | os.PathLike[str],
     spec: FrameSpec,
     scenes: SceneSpec = _DEFAULT_SCENES,
-    on_packet: Callable[[], None] | None = None,
+    watcher: Watcher | None = None,
 ) -> Iterator[Frames]:
     """Each scene's frames in turn, from one more pass through the file. Raises VideoError."""
-    with _split(path, scenes, on_packet) as (video, bounds, decodable):
+    watcher = watcher or Watcher()
+    with _split(path, scenes, watcher) as (video, bounds, decodable):
         container, index, paint = video.container, video.index(), video.painter(spec)
         plans: deque[tuple[float, float, list[int]]] = deque()
         for start, end in bounds:
@@ -48,6 +58,7 @@ def sample_scenes(
 
         def finish() -> Frames:
             start, end, numbers = plans.popleft()
+            watcher.stage = f"scene {len(bounds) - len(plans)} of {len(bounds)}"
             found = sorted((*waiting[n].pop(), n) for n in numbers if waiting.get(n))
             return video.frames([(float(index.times[n]), picture) for _, picture, n in found], start, end)
 
@@ -65,17 +76,18 @@ def sample_scenes(
 
 @contextmanager
 def _split(
-    path: str | os.PathLike[str], scenes: SceneSpec, on_packet: Callable[[], None] | None
+    path: str | os.PathLike[str], scenes: SceneSpec, watcher: Watcher
 ) -> Iterator[tuple[Video, Scenes, NDArray[np.bool_]]]:
     """The open video, its scenes, and which of its packets give a frame."""
     for threads in thread_counts():
-        with open_video(path, threads, on_packet) as video:
+        with open_video(path, threads, watcher.on_packet) as video:
             index = video.index()
             finder, scaler, numbers = CutFinder(), VideoReformatter(), array("q")
             for number, frame in decode_all(video.container, index):
                 thumbnail = scaler.reformat(frame, *THUMBNAIL_SIZE, "rgb24", interpolation="AREA", threads=1)
                 finder.add(thumbnail.to_ndarray())
                 numbers.append(number)
+                watcher.stage = f"finding cuts, {len(numbers) / len(index.times):.0%}"
             if video.container.damaged and threads > 1:
                 continue
             if not numbers:

@@ -11,7 +11,7 @@ from divcap.errors import VideoError
 from divcap.video.frames import FrameSpec, SceneSpec
 from divcap.video.messages import receive, send
 from divcap.video.sampling import sample_frames
-from divcap.video.scenes import sample_scenes
+from divcap.video.scenes import Watcher, sample_scenes
 
 _SECONDS_BETWEEN_SIGNS = 0.2
 
@@ -50,13 +50,18 @@ def _answer(request: dict[str, Any], replies: IO[bytes]) -> None:
     if request["scenes"] is None:
         send(replies, {}, sample_frames(request["path"], spec))
         return
-    last_sign = time.monotonic()
+    reporter = _Reporter(replies)
+    for frames in sample_scenes(request["path"], spec, SceneSpec(**request["scenes"]), reporter):
+        send(replies, {"stage": reporter.stage}, frames)
 
-    def show_life() -> None:
-        nonlocal last_sign
-        if time.monotonic() - last_sign > _SECONDS_BETWEEN_SIGNS:
-            send(replies, {})
-            last_sign = time.monotonic()
 
-    for frames in sample_scenes(request["path"], spec, SceneSpec(**request["scenes"]), show_life):
-        send(replies, {}, frames)
+class _Reporter(Watcher):
+    """Keeps the parent's time limit from running out while the work advances."""
+
+    def __init__(self, replies: IO[bytes]) -> None:
+        self._replies, self._last_sign = replies, time.monotonic()
+
+    def on_packet(self) -> None:
+        if time.monotonic() - self._last_sign > _SECONDS_BETWEEN_SIGNS:
+            send(self._replies, {"stage": self.stage})
+            self._last_sign = time.monotonic()
