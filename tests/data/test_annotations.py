@@ -130,6 +130,14 @@ def test_every_form_reads_as_the_clean_file(read, form):
             "'youtube_id' was taken for the id",
         ),
         ("id,split,caption\nv1,,a b\nv1,test,c d\nv1,,e f\n", ("a b", "c d", "e f"), ""),
+        ("id,ref1,ref2\nv1,a b,c d\n", ("a b", "c d"), ""),
+        ("video,caption\n# 2 hit.mp4,a b\n# a comment, at last\n", ("a b",), ""),
+        ("id,caption,caption_alt,caption_id\nv1,a b,c d,7\n", ("a b",), "not 'caption_alt'"),
+        ("id,Model,caption\nv1,A,a b\nv1,B,c d\n", ("a b", "c d"), "differ in 'Model'"),
+        ("video_id,clip_id,caption\nv,v_1,a b\nv,v_2,c d\n", ("a b", "c d"), "differ in 'clip_id'"),
+        ("id,start,caption\nv1,0,a b\nv1,5,c d\n", ("a b", "c d"), "differ in 'start'"),
+        ("id,start,caption\nv1,5,a b\nv1,5,c d\n", ("a b", "c d"), ""),
+        ("id,caption\nv1,#NAME?\n", ("#NAME?",), "error value in place of a caption: v1"),
         ('{"clip": "a dog runs"}', ("a dog runs",), ""),
     ],
 )
@@ -230,6 +238,18 @@ def test_a_file_with_both_sides_gives_the_one_asked_for(read, truth):
     content = f"id,{truth},prediction\nv1,a dog,a cat\n"
     assert by_id(read(content)) == {"v1": ("a dog",)}
     assert by_id(read(content, predicted=True)) == {"v1": ("a cat",)}
+
+
+def test_two_spellings_of_an_id_in_one_file_are_pointed_out(read):
+    heard = Warnings()
+    assert len(read("id,caption\nv1,a\nv1.mp4,b\nv2.mp4,c\nv2.mov,d\n", progress=heard)) == 4
+    assert heard.text.endswith("kept apart: v1.mp4")
+
+
+def test_a_map_of_split_to_ids_is_told_from_a_video_called_test(read):
+    content = '{"train": ["v1"], "test": ["v2", "my clip.mp4"]}'
+    assert list(by_id(read(content, split="test", need_captions=False))) == ["v2", "my clip.mp4"]
+    assert by_id(read('{"test": ["a dog runs"]}', need_captions=False)) == {"test": ("a dog runs",)}
 
 
 def test_file_names_in_a_list_stay_whole(read):

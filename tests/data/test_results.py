@@ -40,6 +40,11 @@ def test_a_bad_line_is_named_after_the_good_ones_are_given(tmp_path, change, cau
         next(results)
 
 
+def test_whole_numbers_may_have_the_decimal_point_that_pandas_gives_them(tmp_path):
+    [result] = read_results(write(tmp_path, [], json.dumps(GOOD.to_dict() | {"format": 1.0, "scene": 1.0})))
+    assert repr(result) == repr(GOOD)
+
+
 def test_a_half_written_last_line_is_skipped_only_on_request(tmp_path):
     path = write(tmp_path, [GOOD], '{"format": 1, "sig')
     assert read_results(path, unfinished_ok=True) == [GOOD]

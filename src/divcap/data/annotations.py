@@ -24,6 +24,7 @@ _OFFICIAL_NAME = re.compile(
 )
 _CODE_FENCE = re.compile(r"\A(\s*)```\w*(?=\n)(.*\n)```\s*\Z", re.DOTALL)
 _PART_OF_A_DATA_SET = re.compile(r"sents_(?:train|val|test)\w*\.txt|\w*videodatainfo\w*\.json")
+_FORMS_IN_MEMORY = "give captions as a path, a mapping of id to captions, or a list of CaptionSet"
 
 
 def read_annotations(
@@ -54,10 +55,14 @@ def read_annotations(
 
 
 def records_from(
-    source: Mapping[Any, Any] | Iterable[Record] | Iterable[CaptionSet], split: str | None = None
+    source: Mapping[Any, Any] | Iterable[Record] | Iterable[CaptionSet],
+    split: str | None = None,
+    progress: Progress = SILENT,
 ) -> list[Record]:
     """The same for captions in memory: a mapping of id to captions, records, or `CaptionSet`s."""
     collector, records = Collector(), []
+    if not isinstance(source, Iterable):
+        raise UsageError(_FORMS_IN_MEMORY)
     for item in source.items() if isinstance(source, Mapping) else source:
         try:
             if isinstance(item, Record):
@@ -67,12 +72,12 @@ def records_from(
             elif isinstance(source, Mapping):
                 records.append(Record(str(item[0]), tuple(as_captions(item[1]))))
             else:
-                raise UsageError(
-                    "give captions as a path, a mapping of id to captions, or a list of CaptionSet"
-                )
+                raise UsageError(_FORMS_IN_MEMORY)
         except RowError as error:
             raise UsageError(f"video {item[0] if isinstance(item, tuple) else item.id}: {error}") from error
     records += collector.records()
+    for message in collector.warnings():
+        progress.warn(message)
     if (wanted := _split_named(split)) and not any(record.split == wanted for record in records):
         raise UsageError(f"none of the given videos is marked as {wanted}; leave the split out")
     return [record for record in records if wanted in (None, record.split)]

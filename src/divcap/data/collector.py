@@ -4,11 +4,24 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from divcap.data.fields import Layout, RowError, as_captions, as_id, as_seconds, as_split, is_vague, layout_of
-from divcap.data.matching import stem_of
+from divcap.data.fields import (
+    Layout,
+    RowError,
+    as_captions,
+    as_id,
+    as_seconds,
+    as_split,
+    is_damaged,
+    is_vague,
+    layout_of,
+)
+from divcap.data.matching import has_media_extension, stem_of
 from divcap.data.records import Record
 from divcap.data.results import check_format
 from divcap.errors import name_a_few
+
+# Rows of one video that differ in one of these columns describe different footage, or are different systems'.
+_DIVIDING_KEYS = ("clipid", "clipname", "segment", "start", "starttime", "model", "system")
 
 
 @dataclass
@@ -19,6 +32,8 @@ class _Video:
     # Per scene, (rank, caption) pairs.
     scenes: dict[str, list[tuple[float, str]]] = field(default_factory=dict)
     error: str | None = None
+    # The first value seen in each dividing column.
+    divisions: dict[str, Any] = field(default_factory=dict)
 
 
 class Collector:
@@ -33,6 +48,7 @@ class Collector:
         self._remarks: dict[str, None] = {}
         self._repeated: dict[str, None] = {}
         self._replaced: dict[str, None] = {}
+        self._mixed: dict[str, dict[str, None]] = {}
         self._foreign_rows = 0
 
     def remark(self, message: str) -> None:
@@ -68,6 +84,8 @@ class Collector:
 
         scene = str(layout.get(row, "scene") or 0)
         captions = _captions(row, layout)
+        if not is_result:
+            self._note_divisions(video, row, layout)
         if is_result and "captions" in row:
             # A resumed run appends its second try at a video, which replaces the first.
             if video.scenes.pop(scene, None):
@@ -79,6 +97,13 @@ class Collector:
         else:
             rank = _rank(layout.get(row, "rank"))
             video.scenes.setdefault(scene, []).extend((rank, caption) for caption in captions)
+
+    def _note_divisions(self, video: _Video, row: dict[str, Any], layout: Layout) -> None:
+        for name in _DIVIDING_KEYS:
+            if name in layout.key_of and (value := layout.get(row, name)) is not None:
+                key = layout.key_of[name]
+                if key != layout.ids[0] and video.divisions.setdefault(name, value) != value:
+                    self._mixed.setdefault(key, {})[video.id] = None
 
     def _video(self, identity: str, name: str, split: str | None) -> _Video:
         """People may fill in the split on one of a video's rows only, so a blank starts no new video."""
@@ -117,7 +142,20 @@ class Collector:
             found.append(f"of several results for one video, the last counts: {name_a_few(self._replaced)}")
         if pooled := [video.id for video in self._videos if len(video.scenes) > 1]:
             found.append(f"the scenes of a video were joined into one set of captions: {name_a_few(pooled)}")
+        for key, names in self._mixed.items():
+            found.append(f"rows that differ in {key!r} were joined under one id: {name_a_few(names)}")
+        if twins := [name for name in self._named if has_media_extension(name) and self._has_bare_twin(name)]:
+            found.append(f"ids that also occur without their extension were kept apart: {name_a_few(twins)}")
+        if damaged := [video.id for video in self._videos if _has_damaged_caption(video)]:
+            found.append(f"a spreadsheet has put an error value in place of a caption: {name_a_few(damaged)}")
         return found
+
+    def _has_bare_twin(self, name: str) -> bool:
+        return name.rpartition(".")[0] in self._named
+
+
+def _has_damaged_caption(video: _Video) -> bool:
+    return any(is_damaged(caption) for ranked in video.scenes.values() for _, caption in ranked)
 
 
 def _names(row: dict[str, Any], layout: Layout) -> list[str]:

@@ -17,10 +17,11 @@ MAX_CAPTION_CHARS = 10_000
 _VIDEO_KEYS = ("videoid", "imageid", "clipid", "vid", "vidid", "video", "videoname", "clip", "clipname")
 _PATH_KEYS = ("videopath", "path", "filepath", "filename", "videofile", "videofilename", "file", "image")
 _VAGUE_KEYS = ("id", "name", "key")
-_PREDICTION_KEYS = ("prediction", "predictedcaption", "generatedcaption", "pred", "hypothesis")
-_REFERENCE_KEYS = ("reference", "referencecaption", "groundtruth", "gtcaption", "gt")
+_PREDICTION_KEYS = ("prediction", "predictedcaption", "generatedcaption", "pred", "hypothesis", "hyp")
+_REFERENCE_KEYS = ("reference", "referencecaption", "groundtruth", "gtcaption", "gt", "ref")
 _TEXT_KEYS = (
     "caption", "encap", "sentence", "description", "text", "videocaption", "captiontext", "prompt", "raw",
+    "cap",
 )  # fmt: skip
 _CAPTION_NAME = re.compile(f"({'|'.join(_PREDICTION_KEYS + _REFERENCE_KEYS + _TEXT_KEYS)})s?(?:en)?\\d*")
 _SPREADSHEET_DAMAGE = re.compile(r"#(?:NAME\?|VALUE!|REF!|N/A)|\d(?:[.,]\d+)?E\+\d+")
@@ -73,6 +74,11 @@ def is_vague(key: str) -> bool:
     return plain_name(key) in _VAGUE_KEYS
 
 
+def is_damaged(text: str) -> bool:
+    """Whether a spreadsheet has put an error value or a rounded number in place of this text."""
+    return _SPREADSHEET_DAMAGE.fullmatch(text) is not None
+
+
 def as_id(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
@@ -81,7 +87,7 @@ def as_id(value: Any) -> str:
     name = _unguarded(str(value).strip())
     if not name:
         raise RowError("the video id is empty")
-    if _SPREADSHEET_DAMAGE.fullmatch(name):
+    if is_damaged(name):
         raise RowError(f"a spreadsheet has turned a video id into {name!r}; import that column as text")
     return name
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from divcap.data.collector import Collector
 from divcap.data.fields import Layout, RowError, as_id, layout_of, plain_name
+from divcap.data.matching import has_media_extension
 from divcap.data.records import SPLIT_OF_NAME
 from divcap.errors import InputError
 
@@ -114,7 +115,7 @@ class _Reader:
             self._join(value["images"], "id", value["annotations"], "image_id")
         elif wrapper := next((key for key in _WRAPPERS if _holds_videos(value.get(key))), None):
             self._read_value(value[wrapper], shared)
-        elif value and all(key in SPLIT_OF_NAME and _holds_videos(part) for key, part in value.items()):
+        elif value and all(key in SPLIT_OF_NAME and self._holds_a_split(part) for key, part in value.items()):
             for split, part in value.items():
                 self._read_value(part, {"split": split})
         else:
@@ -122,6 +123,14 @@ class _Reader:
                 self._at = (value.number, name)
                 row = dict(captions) if isinstance(captions, dict) else {"captions": captions}
                 self._collector.add(shared | row | {"video_id": name})
+
+    def _holds_a_split(self, part: Any) -> bool:
+        """A video may be called "test", so a list under that key is one of ids only if none is a sentence."""
+        if self._collector.need_captions or not isinstance(part, list):
+            return _holds_videos(part)
+        return _holds_videos(part) or all(
+            " " not in name or has_media_extension(name) for name in map(str, part)
+        )
 
     def _add(self, row: Any, shared: dict[str, Any]) -> None:
         if isinstance(row, list) and len(row) == 2:

@@ -57,7 +57,7 @@ def iter_results(path: str | os.PathLike[str], *, unfinished_ok: bool = False) -
 
 def check_format(row: dict[str, Any]) -> None:
     version = row.get("format", RESULT_FORMAT)
-    if isinstance(version, int) and version > RESULT_FORMAT:
+    if isinstance(version, int | float) and version > RESULT_FORMAT:
         raise RowError(f"has results format {version}, but this divcap reads {RESULT_FORMAT}; upgrade divcap")
 
 
@@ -71,6 +71,9 @@ def _field(row: Any, key: str, kind: type, default: Any = _REQUIRED) -> Any:
         return default
     if kind is float and type(value) is int and abs(value) < 2**53:
         value = float(value)
+    elif kind is int and type(value) is float and value.is_integer():
+        # pandas writes a column of whole numbers with gaps, such as `scene`, with a decimal point.
+        value = int(value)
     if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
         raise RowError(f"{key!r} must be {_KIND_NAMES[kind]}")
     return value

@@ -38,6 +38,10 @@ def read_table(path: Path, text: str, collector: Collector) -> None:
         keys = ["id", *(f"caption{n}" for n in range(1, max(len(_filled(cells)) for _, cells in rows)))]
 
     layout = layout_of(tuple(keys), collector.predicted)
+    for column, key in enumerate(keys):
+        passed_over = key not in (*layout.captions, *layout.other_texts) and "caption" in plain_name(key)
+        if passed_over and layout.captions and _holds_sentences(rows, column):
+            collector.remark(f"captions were read from {layout.captions[0]!r}, not {key!r}")
     needed = 1 + max(keys.index(key) for key in (*layout.ids[:1], *layout.captions[:1]))
     for line, cells in rows:
         try:
@@ -171,6 +175,8 @@ def _rejoin(rows: _Rows, lines: list[str], delimiter: str, collector: Collector)
 
 
 def _is_comment(cells: list[str]) -> bool:
+    if has_media_extension(cells[0].strip()):
+        return False
     return cells[0].startswith("# ") or (cells[0].strip() == "#" and len(cells) == 1)
 
 
