@@ -16,14 +16,12 @@ import resource
 import subprocess
 import sys
 import time
-from pathlib import Path
 from typing import Any
+
+from common import data_folder
 
 from divcap.data import read_annotations
 
-CORPUS = (
-    Path(os.environ.get("DIVCAP_DATA") or Path(__file__).parents[2] / "shared/data") / "corpora/msrvtt.jsonl"
-)
 METRICS = ("bleu4", "rouge_l", "cider")
 
 Sets = dict[str, list[str]]
@@ -32,7 +30,7 @@ Scores = dict[str, float]
 
 def workload(copies: int) -> tuple[Sets, Sets]:
     """Each further copy respells the longer words, so that the n-gram tables grow with the corpus."""
-    records = read_annotations(CORPUS)
+    records = read_annotations(data_folder() / "corpora" / "msrvtt.jsonl")
     test, train = ([record for record in records if record.split == split] for split in ("test", "train"))
     predictions, references = {}, {}
     for copy in range(copies):
@@ -115,9 +113,8 @@ def main() -> None:
     )
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if not CORPUS.is_file():
-        print(f"skipped: {CORPUS} is not here; set DIVCAP_DATA to the research data's folder")
-    elif arguments.measure:
+    data_folder()  # Where the data is absent, say so here and not in a child process.
+    if arguments.measure:
         print(json.dumps(measure(arguments.measure[0], int(arguments.measure[1]))))
     else:
         ours = run("divcap", 1)

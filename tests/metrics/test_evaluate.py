@@ -28,7 +28,7 @@ def test_aggregates_of_a_right_and_a_wrong_caption():
 
 def test_one_caption_a_video_has_top1_only_and_no_look_alike_for_meteor():
     result = json.loads(json.dumps(score(REFERENCES).to_dict(), allow_nan=False))
-    assert list(result) == ["top1", "coverage", "warnings", "signature"]
+    assert list(result) == ["format", "top1", "coverage", "warnings", "signature"]
     assert result["top1"]["meteor"] is None
     assert result["top1"]["bleu4"] == pytest.approx(100)
 
@@ -65,6 +65,21 @@ def test_every_video_that_is_not_scored_is_accounted_for():
     assert (result["top1"]["rouge_l"], result["mean"]["rouge_l"]) == pytest.approx((50, 100 / 3))
 
 
+@pytest.mark.parametrize(
+    ("predictions", "warning"),
+    [
+        (
+            {"video1": f"<start> {DOG} <end>", "video2": CAT},
+            "such as <eos>, which counts as a word: 1 (video1)",
+        ),
+        ({"video1": DOG.split(), "video2": CAT.split()}, "lists of single words"),
+        ([CaptionSet("video1", "/video1.mp4", "s", (Caption(DOG, 1),), scene=n) for n in (0, 1)], "scenes"),
+    ],
+)
+def test_captions_that_are_not_what_a_scorer_expects_are_pointed_out(predictions, warning):
+    assert any(warning in message for message in score(predictions).warnings)
+
+
 def test_one_file_may_hold_both_sides(tmp_path):
     path = tmp_path / "both.csv"
     path.write_text(f"id,prediction,reference\na,{DOG},{DOG}\nb,{BUS},{CAT}\n")
@@ -95,6 +110,7 @@ def test_the_signature_follows_what_changes_a_score():
         ({}, {}, "no video of the predictions"),
         ({"video1": [3]}, {}, "video video1: a caption must be text"),
         ([DOG], {}, "give captions as a path"),
+        (CaptionSet("video1", None, "s"), {}, "give captions as a path"),
         ({"video1": [DOG] * 2001}, {}, "the limit for one video is 2,000"),
         (REFERENCES, {"split": "test"}, "leave the split out"),
         (REFERENCES, {"baseline": {"video1": DOG}}, "at least two videos"),

@@ -40,6 +40,7 @@ def test_json_and_per_video_scores(run):
     assert result["intervals"]["top1"]["cider"] == pytest.approx([0, 1000])
     lines = [json.loads(line) for line in Path("each.jsonl").read_text().splitlines()]
     assert [(line["id"], round(line["top1"]["cider"])) for line in lines] == [("a", 1000), ("b", 0)]
+    assert result["format"] == lines[0]["format"] == 1
 
 
 @pytest.mark.parametrize(

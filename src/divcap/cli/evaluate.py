@@ -1,6 +1,5 @@
 """`divcap evaluate`."""
 
-import json
 import os
 import sys
 from enum import StrEnum
@@ -88,7 +87,7 @@ def evaluate(
     )
 
     from divcap import metrics
-    from divcap.metrics.formats import render
+    from divcap.metrics.formats import per_video_lines, render
 
     progress = ConsoleProgress()
     evaluation = metrics.evaluate(
@@ -110,11 +109,7 @@ def evaluate(
     else:
         write_atomically(output, text)
     if per_video is not None:
-        rows = (
-            {"id": video} | scores | {"signature": evaluation.signature}
-            for video, scores in evaluation.per_video().items()
-        )
-        write_atomically(per_video, "".join(f"{json.dumps(row)}\n" for row in rows))
+        write_atomically(per_video, per_video_lines(evaluation))
 
 
 def _check_outputs(outputs: list[Path | None], inputs: list[Path | None], overwrite: bool) -> None:

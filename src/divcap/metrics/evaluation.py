@@ -11,6 +11,7 @@ from divcap.metrics.diversity import DIVERSITY_METRICS
 from divcap.metrics.ngrams import Floats
 from divcap.metrics.statistics import Statistics, interval, p_value, resample
 
+SCORES_FORMAT = 1
 GROUPS = ("top1", "oracle", "mean", "consensus", "diversity")
 _RELEVANCE_METRICS = ("bleu1", "bleu2", "bleu3", "bleu4", "meteor", "rouge_l", "cider")
 
@@ -75,7 +76,8 @@ class Evaluation:
 
     def to_dict(self, intervals: bool = False) -> dict[str, Any]:
         """The JSON that `divcap evaluate --format json` prints."""
-        result: dict[str, Any] = {group: dict(row) for group, row in self.scores.items()}
+        result: dict[str, Any] = {"format": SCORES_FORMAT}
+        result |= {group: dict(row) for group, row in self.scores.items()}
         if intervals:
             result["intervals"] = self.intervals()
         if self.baseline is not None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from divcap.metrics.evaluation import Evaluation
+from divcap.metrics.evaluation import SCORES_FORMAT, Evaluation
 
 _LABELS = {
     "bleu1": "BLEU-1", "bleu2": "BLEU-2", "bleu3": "BLEU-3", "bleu4": "BLEU-4", "meteor": "METEOR",
@@ -31,6 +31,15 @@ def render(evaluation: Evaluation, form: str = "table", intervals: bool = False)
         signatures.append(f"baseline's signature: {evaluation.baseline.signature}")
     lines = [sign(" ".join(signature.split())) for signature in signatures]
     return "\n\n".join([*map(draw, _tables(evaluation, intervals)), *lines]) + "\n"
+
+
+def per_video_lines(evaluation: Evaluation) -> str:
+    """JSON Lines with the scores of one video on each."""
+    return "".join(
+        json.dumps({"format": SCORES_FORMAT, "id": video} | scores | {"signature": evaluation.signature})
+        + "\n"
+        for video, scores in evaluation.per_video().items()
+    )
 
 
 def _tables(evaluation: Evaluation, intervals: bool) -> list[_Table]:

@@ -1,6 +1,7 @@
 """Pairing predictions with references, and accounting for every video that has no partner."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +17,8 @@ from divcap.text.tokens import tokenize
 MAX_CAPTIONS_PER_SET = 2_000
 MAX_REFERENCES_PER_VIDEO = 20_000
 MAX_CHARS_PER_VIDEO = 2_000_000
+
+_MARKER = re.compile(r"[<\[]/?(?:s|start|end|bos|eos|sos|pad|cls|sep|\|endoftext\|)[>\]]", re.IGNORECASE)
 
 Source = str | os.PathLike[str] | Mapping[Any, str | Sequence[str]] | Iterable[Record] | Iterable[CaptionSet]
 
@@ -44,7 +47,7 @@ class Notes(Progress):
 def load(source: Source, notes: Progress, split: str | None = None, predicted: bool = False) -> list[Record]:
     if isinstance(source, str | os.PathLike):
         return read_annotations(source, split, predicted=predicted, progress=notes)
-    return records_from(source, split)
+    return records_from(source, split, notes)
 
 
 def load_references(source: Source, notes: Notes, split: str | None = None) -> tuple[list[Record], int]:
@@ -114,6 +117,7 @@ def pair(predictions: list[Record], references: list[Record], notes: Notes, labe
     notes.about(failed, f"videos of the {label} that report an error, not scored")
     empty = [references[index].id for index, captions in sets.items() if not all(map(has_words, captions))]
     notes.about(empty, f"videos of the {label} with an empty caption, which scores zero")
+    _note_raw_output({references[index].id: captions for index, captions in sets.items()}, notes, label)
     sizes = [len(captions) for captions in sets.values()]
     if min(sizes) < max(sizes):
         notes.warn(
@@ -122,3 +126,12 @@ def pair(predictions: list[Record], references: list[Record], notes: Notes, labe
             "oracle and diversity scores depend on that number"
         )
     return Pairing(sets, missing, unknown, failed)
+
+
+def _note_raw_output(sets: dict[str, tuple[str, ...]], notes: Notes, label: str) -> None:
+    """A decoder's output that was saved before it was turned into sentences scores low for no fault."""
+    marked = [video for video, captions in sets.items() if any(map(_MARKER.search, captions))]
+    notes.about(marked, f"videos of the {label} with a marker such as <eos>, which counts as a word")
+    all_words = all(len(caption.split()) == 1 for captions in sets.values() for caption in captions)
+    if all_words and max(map(len, sets.values())) > 1:
+        notes.warn(f"the {label} are lists of single words; if these are tokens, join them into sentences")

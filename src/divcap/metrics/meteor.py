@@ -7,7 +7,9 @@ import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -71,8 +73,10 @@ def meteor_statistics(
                 answer_of.append([numbers[field] for field in fields])
                 asked += len(numbers)
             requests.seek(0)
-            answers = _answers(command, requests, errors, asked)
-            statistics = np.array(list(progress.track(answers, "METEOR", asked)))
+            with closing(_answers(command, requests, errors, asked)) as answers:
+                # The first answer waits for the paraphrase table to load, which would distort the time left.
+                first = next(answers)
+                statistics = np.array(list(progress.track(chain([first], answers), "METEOR", asked)))
     except OSError as error:
         raise MeteorError(f"the scorer cannot be run: {error}") from error
     # A caption that matches a reference whole and in order is not fragmented at all.
@@ -86,7 +90,10 @@ def _field(caption: str) -> str:
     return " ".join(tokenize(caption)).replace("|||", "| | |")
 
 
-def _answers(command: list[str], requests: IO[bytes], errors: IO[bytes], count: int) -> Iterator[list[float]]:
+def _answers(
+    command: list[str], requests: IO[bytes], errors: IO[bytes], count: int
+) -> Generator[list[float], None, None]:
+    """The jar's statistics for each request. Closing the generator ends the jar."""
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     process = subprocess.Popen(command, stdin=requests, stdout=subprocess.PIPE, stderr=errors)
 
