@@ -56,6 +56,12 @@ def wait_for_lines(run: subprocess.Popen[bytes], results: Path, count: int) -> N
         time.sleep(0.05)
 
 
+def cpu_seconds_of_children() -> float:
+    """The CPU time so far of the processes that this one started and waited for, and of theirs."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def verdict(checks: dict[str, bool]) -> None:
     """Print each check, and exit with 1 if any fails."""
     for claim, holds in checks.items():

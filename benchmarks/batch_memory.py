@@ -7,7 +7,6 @@ CPU time of both, start-up included. The videos are 720p H.264 at 30 frames a se
 250 frames, the encoder's default; the hour is the 10 seconds 360 times over.
 """
 
-import os
 import re
 import subprocess
 import sys
@@ -17,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from batch_common import clips, rows_of, verdict, workspace
+from batch_common import clips, cpu_seconds_of_children, rows_of, verdict, workspace
 
 FLAT, MOST_TIMES_SLOWER = 1.15, 3
 
@@ -33,7 +32,7 @@ class Cost:
 def measure(caption: list[str], videos: list[Path]) -> Cost:
     Path("list.txt").write_text("\n".join(map(str, videos)))
     peaks: dict[str, float] = {}
-    before, started = os.times(), time.monotonic()
+    before, started = cpu_seconds_of_children(), time.monotonic()
     with (
         Path("list.txt").open() as listing,
         subprocess.Popen([*caption, "-", "-o", "out.jsonl"], stdin=listing, stderr=subprocess.DEVNULL) as run,
@@ -44,11 +43,10 @@ def measure(caption: list[str], videos: list[Path]) -> Cost:
                     for size in re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text()):
                         peaks[str(pid)] = int(size) / 1024
             time.sleep(0.02)
-    seconds, after = time.monotonic() - started, os.times()
+    seconds, cpu = time.monotonic() - started, cpu_seconds_of_children() - before
     if run.returncode or len(rows_of("out.jsonl")) != len(videos):
         sys.exit(f"captioning {videos[0]} and the rest failed")
     Path("out.jsonl").unlink()
-    cpu = after.children_user + after.children_system - before.children_user - before.children_system
     return Cost(sum(peaks.values()), sum(peaks.values()) - peaks[str(run.pid)], cpu, seconds)
 
 

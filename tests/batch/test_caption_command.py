@@ -10,7 +10,7 @@ import pytest
 from clips import shot, write_clips, write_video
 
 from divcap.data import read_results
-from divcap.video import isolation
+from divcap.video import finding, isolation
 from divcap.video.frames import BLACK
 
 pytestmark = pytest.mark.usefixtures("fake_model")
@@ -69,6 +69,15 @@ def test_different_captions_raise_no_alarm(divcap, videos):
 def test_a_list_on_standard_input(divcap, videos, listing):
     run = divcap("caption", "-", "--format", "jsonl", stdin=listing)
     assert [row["path"] for row in rows(run) if row["captions"]] == [str(videos[2]), str(videos[0])]
+
+
+def test_standard_input_that_is_no_list_is_refused(divcap, videos, fake_model, monkeypatch):
+    cases = {videos[0].read_bytes(): "not a list", "v\nv\n".encode("utf-16-le"): "not a list"}
+    monkeypatch.setattr(finding, "MAX_LIST_BYTES", 100_000)
+    for data, cause in (cases | {b"\n": "lists no files", b"v\n" * 50_001: "over the limit"}).items():
+        run = divcap("caption", "-", stdin=data)
+        assert (run.status, run.err.startswith("error: standard input: "), fake_model.seen) == (1, True, [])
+        assert cause in run.err
 
 
 def test_only_a_split(divcap, videos, tmp_path):
@@ -178,6 +187,16 @@ def test_converting_to_files(divcap, videos, tmp_path):
     assert (tmp_path / "out.csv").read_text() == "mine"
     (tmp_path / "twice.jsonl").write_bytes((tmp_path / "out.jsonl").read_bytes() * 2)
     assert "several results" in divcap("convert", "twice.jsonl", "--format", "musubi").err
+
+
+@pytest.mark.parametrize(("folder", "cause"), [("moved", "folder is not there"), ("a\\u0000", "that name")])
+def test_a_sidecar_with_nowhere_to_go_costs_only_itself(divcap, videos, tmp_path, folder, cause):
+    divcap("caption", "v", "-o", "out.jsonl")
+    results = tmp_path / "out.jsonl"
+    results.write_text(results.read_text().replace("/v/clip0000", f"/{folder}/clip0000"))
+    run = divcap("convert", results, "--format", "musubi")
+    assert (run.status, cause in run.err) == (1, True)
+    assert sorted(tmp_path.rglob("*.txt")) == [video.with_suffix(".txt") for video in videos[1:]]
 
 
 def test_help_imports_nothing_heavy():

@@ -48,7 +48,6 @@ main()
 @pytest.fixture
 def cluster(monkeypatch):
     """The address of two nodes on loopback."""
-
     # Ray's sockets need a shorter path than pytest's folders have.
     with tempfile.TemporaryDirectory() as scratch:
         monkeypatch.setenv("RAY_TMPDIR", scratch)
@@ -81,7 +80,6 @@ def test_two_nodes_carry_on_a_local_run_and_lose_nothing_with_a_worker(tmp_path,
 
 
 def test_an_address_where_nothing_listens(divcap, videos):
-
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{reserved.getsockname()[1]}"

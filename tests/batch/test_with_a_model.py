@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from clips import shot, write_clips, write_video
+from PIL import Image
 from tiny import write_encoder
 
 from divcap import Captioner
@@ -33,6 +34,25 @@ def test_a_turned_clip_has_the_captions_of_its_twin_and_a_black_one_no_confidenc
     upright, twin, black = read_results("out.jsonl")
     assert upright.captions == twin.captions != ()
     assert black.warnings and black.captions[0].score < 0.1
+
+
+def test_awkward_but_whole_files_are_captioned_without_a_warning(divcap, tmp_path, tiny_model):
+    with_alpha = (np.dstack([frame, np.full(frame.shape[:2], 200, np.uint8)]) for frame in shot(1))
+    files = [
+        write_video(tmp_path / "one.mp4", shot(2, 1)),
+        write_video(tmp_path / "two.mp4", shot(3, 2)),
+        write_video(tmp_path / "odd.mp4", shot(4, size=(321, 241)), pix_fmt="yuv444p"),
+        write_video(tmp_path / "odd.webm", shot(5, size=(321, 241)), codec="libvpx-vp9"),
+        write_video(tmp_path / "alpha.mov", with_alpha, codec="qtrle", pix_fmt="argb"),
+        write_video(tmp_path / "loop.gif", shot(6), codec="gif", pix_fmt="rgb8"),
+    ]
+    for name in ("photo.jpg", "photo.png"):
+        Image.fromarray(next(shot(7))).save(tmp_path / name)
+        files.append(tmp_path / name)
+    assert divcap("caption", *files, "--model", tiny_model, "-n", 2, "-o", "out.jsonl").status == 0
+    assert [(r.path, len(r.captions), r.warnings) for r in read_results("out.jsonl")] == [
+        (str(file), 2, ()) for file in files
+    ]
 
 
 def test_a_local_copy_of_the_encoder_is_used(divcap, videos, tmp_path, tiny_model, tiny_encoder):

@@ -96,12 +96,9 @@ def gather_videos(paths: list[str] | None, progress: Progress) -> list[str]:
 
 
 def _listed_on_stdin() -> list[str]:
-    from divcap.video.finding import parse_list
+    from divcap.video.finding import read_list
 
-    names = parse_list(sys.stdin.buffer.read())
-    if not names:
-        raise InputError("standard input", "lists no files")
-    return names
+    return read_list(sys.stdin.buffer, "standard input")
 
 
 def make_setup(

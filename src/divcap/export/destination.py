@@ -89,7 +89,7 @@ class Destination:
         for (file, key), names in sharers.items():
             if file and not self.file and not self.overwrite and os.path.lexists(file):
                 kept[str(file)] = True
-            elif file and not self.file and (why := _why_unwritable(file)):
+            elif file and not self.file and (why := _why_unwritable(file, make_folder=bool(self._folder))):
                 cause = f"left out: cannot write {file}: {why}"
                 plan.refused.extend(InputError(name, cause) for name in names)
             elif len(names) == 1:
@@ -117,7 +117,7 @@ class Destination:
             raise UsageError(f"a {form.suffix} file holds one video; give -o a folder, or leave it out")
         if str(self.file) in videos:
             raise UsageError(f"{self.file} is both an input and the output")
-        if why := _why_unwritable(self.file):
+        if why := _why_unwritable(self.file, make_folder=True):
             raise InputError(self.file, f"cannot write: {why}")
         if form.folder_file and not all(Path(video).is_relative_to(self.file.parent) for video in videos):
             progress.warn(f"{form.name} looks for videos beside {self.file}, but some are elsewhere")
@@ -155,7 +155,7 @@ class Destination:
                     raise AlreadyExists(file)
 
 
-def _why_unwritable(file: Path) -> str | None:
+def _why_unwritable(file: Path, *, make_folder: bool) -> str | None:
     """Known beforehand, an unwritable place costs neither the work for it nor the rest of the batch."""
     try:
         file.lstat()
@@ -163,5 +163,9 @@ def _why_unwritable(file: Path) -> str | None:
         pass
     except OSError as error:
         return error.strerror
+    except ValueError:
+        return "this system cannot have a file of that name"
+    if not make_folder and not file.parent.is_dir():
+        return "the video's folder is not there"
     folder = next((parent for parent in file.parents if parent.exists()), file.parent)
     return None if os.access(folder, os.W_OK) else "the folder is read-only"

@@ -6,9 +6,12 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
 from divcap.errors import InputError
 from divcap.progress import SILENT, Progress
+
+MAX_LIST_BYTES = 256 << 20
 
 _SUFFIXES = """
     .264 .265 .3g2 .3gp .asf .avi .divx .dv .f4v .flv .gif .h264 .h265 .hevc .ivf .m2t .m2ts .m2v .m4v .mkv
@@ -42,15 +45,31 @@ def find_videos(
     return list(found.values())
 
 
-def parse_list(data: bytes) -> list[str]:
-    """The names in a list with one on each line, or with NULs between them as `find -print0` writes."""
+def read_list(stream: IO[bytes], source: str) -> list[str]:
+    """The names in a list with one on each line, or with NULs between them as `find -print0` writes.
+
+    `source` names the stream in errors.
+    """
+    data = stream.read(MAX_LIST_BYTES + 1)
+    if len(data) > MAX_LIST_BYTES:
+        raise InputError(source, f"is over the limit of {MAX_LIST_BYTES:,} bytes for a list of file names")
+    names = _names_in(data)
+    # Split at its NULs, a video or unmarked UTF-16 has "/" and "." among its names: whole disks to caption.
+    if "" in names or sum(len(name) == 1 for name in names) > max(len(names) / 2, 2):
+        raise InputError(source, "is not a list of file names in UTF-8; name a video by its path")
+    if not names:
+        raise InputError(source, "lists no files")
+    return names
+
+
+def _names_in(data: bytes) -> list[str]:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = data.decode("utf-16", errors="replace")
     else:
         text = os.fsdecode(data.removeprefix(codecs.BOM_UTF8))
     if "\0" in text:
-        return [name for name in text.split("\0") if name]
-    lines = (line for line in re.split("[\r\n]", text) if line.strip())
+        return text.rstrip("\r\n").removesuffix("\0").split("\0")
+    lines = (line for line in re.split("[\r\n]", text) if line.strip().strip('"'))
     # Editors and file managers add spaces and quotes, but a name may really have them.
     return [line if os.path.lexists(line) else line.strip().strip('"') for line in lines]
 
