@@ -8,6 +8,9 @@ from divcap.cli.caption import caption
 from divcap.cli.convert import convert
 from divcap.cli.evaluate import evaluate
 from divcap.cli.extract import extract
+from divcap.cli.report import report
+from divcap.cli.search import search
+from divcap.cli.serve import serve
 from divcap.cli.train import train
 from divcap.errors import DivcapError, UsageError
 
@@ -24,6 +27,9 @@ app.command()(convert)
 app.command()(extract)
 app.command()(train)
 app.command()(evaluate)
+app.command()(report)
+app.command()(search)
+app.command()(serve)
 
 
 def main() -> None:

@@ -1,0 +1,96 @@
+"""What every request passes through: who may ask, how slowly, and the form of a refusal."""
+
+import asyncio
+import json
+import secrets
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from divcap.server.settings import Refusal, Settings, is_loopback
+
+_DRAIN_SECONDS = 3
+_ALWAYS_SENT = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; media-src blob:; "
+        "img-src blob: data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+_SENT_WITH = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "2"}}
+
+
+def refuse(status: int, cause: str) -> Response:
+    # ASCII, because the cause may quote text that is not valid Unicode.
+    return Response(json.dumps({"error": cause}), status, _SENT_WITH.get(status), "application/json")
+
+
+class Guard:
+    """ASGI middleware. With a token, only GET is open: the page, the description and the health route."""
+
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app, self._settings = app, settings
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        headers = Headers(scope=scope)
+        exchange = _Exchange(headers, receive, send, self._settings.idle_seconds)
+        app = self._refusal(scope["method"], headers) or self._app
+        await app(scope, exchange.receive, exchange.send)
+
+    def _refusal(self, method: str, headers: Headers) -> Response | None:
+        if (token := self._settings.token) is not None:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            is_right = scheme.lower() == "bearer" and secrets.compare_digest(given.encode(), token.encode())
+            if is_right or method in ("GET", "HEAD"):
+                return None
+            return refuse(401, "the token is missing or wrong; send the header 'Authorization: Bearer TOKEN'")
+        # Any site open in the user's browser can send requests to loopback, under its own name or ours.
+        host = headers.get("host", "localhost")
+        if not is_loopback(_host_name(host)):
+            return refuse(403, "without a token this server answers only to localhost; set DIVCAP_TOKEN")
+        if headers.get("origin", f"http://{host}") != f"http://{host}":
+            return refuse(403, "without a token this server takes no requests from other sites' pages")
+        return None
+
+
+def _host_name(host: str) -> str:
+    try:
+        return urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""
+
+
+class _Exchange:
+    """One request's two channels."""
+
+    def __init__(self, headers: Headers, receive: Receive, send: Send, idle_seconds: float) -> None:
+        self._receive, self._send, self._idle_seconds = receive, send, idle_seconds
+        self._has_ended = False
+        self._is_sending = headers.get("expect", "").lower() != "100-continue"
+
+    async def receive(self) -> Message:
+        self._is_sending = True
+        try:
+            async with asyncio.timeout(None if self._has_ended else self._idle_seconds):
+                message = await self._receive()
+        except TimeoutError:
+            self._has_ended = True
+            raise Refusal(408, f"nothing arrived for {self._idle_seconds:g} s") from None
+        self._has_ended |= not message.get("more_body")
+        return message
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            MutableHeaders(scope=message).update(_ALWAYS_SENT)
+            # A client that is cut off while it sends sees a reset connection instead of the refusal.
+            with suppress(TimeoutError, Refusal):
+                async with asyncio.timeout(_DRAIN_SECONDS):
+                    while self._is_sending and not self._has_ended:
+                        await self.receive()
+        await self._send(message)

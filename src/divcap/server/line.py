@@ -1,0 +1,53 @@
+"""The queue in front of the engine."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+from starlette.requests import ClientDisconnect, Request
+
+from divcap.server.settings import Refusal
+
+T = TypeVar("T")
+
+
+class Line:
+    """At most `places` requests at once. Their jobs run in turn on one thread, which keeps memory flat."""
+
+    def __init__(self, places: int) -> None:
+        self.places, self.taken = places, 0
+        self._thread = ThreadPoolExecutor(1, "divcap-engine")
+
+    @contextmanager
+    def place(self) -> Iterator[None]:
+        """Taken before the body is read, so the queue also bounds the disk that uploads fill."""
+        if self.taken >= self.places:
+            raise Refusal(503, f"busy: the queue of {self.places} is full; try again in a moment")
+        self.taken += 1
+        try:
+            yield
+        finally:
+            self.taken -= 1
+
+    def submit(self, job: Callable[[], T]) -> "asyncio.Future[T]":
+        return asyncio.get_running_loop().run_in_executor(self._thread, job)
+
+    async def run(self, request: Request, job: Callable[[threading.Event], T]) -> T:
+        """The job's result, for a request whose body has been read. The event says that its client left."""
+        abandoned = threading.Event()
+        work, leaving = self.submit(lambda: job(abandoned)), asyncio.ensure_future(request.receive())
+        try:
+            await asyncio.wait([work, leaving], return_when=asyncio.FIRST_COMPLETED)
+            if not work.done():
+                raise ClientDisconnect
+            return work.result()
+        finally:
+            abandoned.set()
+            work.cancel()
+            leaving.cancel()
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,126 @@
+"""The bodies of requests and answers. They check what arrives, and make up the OpenAPI description."""
+
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from divcap import results
+from divcap.errors import name_a_few
+from divcap.report.words import split_at_concepts
+from divcap.server.settings import MOST_CAPTIONS, Refusal
+from divcap.server.uploads import label_of
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Seconds = Annotated[float, Field(ge=0, le=1e9)]
+M = TypeVar("M", bound=BaseModel)
+
+
+class Concept(BaseModel):
+    name: str
+    probability: Share
+
+
+class NamedConcept(Concept):
+    words: list[str] = Field([], description="The caption's words that express it, such as `running`.")
+
+
+class Caption(BaseModel):
+    text: str = Field(pattern=r"\S")
+    score: Share = Field(1.0, description="Higher means more likely right.")
+    concepts: list[NamedConcept] = []
+
+
+class Result(BaseModel):
+    """The captions of a video or scene, best first: a line of a results file."""
+
+    format: Literal[1] = 1
+    signature: str = ""
+    id: str = Field(min_length=1)
+    path: str | None = Field(None, description="The name under which the video was uploaded.")
+    scene: int | None = Field(None, ge=0, le=10**9)
+    start: Seconds | None = None
+    end: Seconds | None = None
+    warnings: list[str] = []
+    captions: list[Caption]
+    concepts: list[Concept] = []
+    handle: str | None = Field(None, description="For `/steer`. Given if the upload had `keep`.")
+
+    @classmethod
+    def of(cls, result: results.CaptionSet, handle: str | None) -> Self:
+        row = result.to_dict()
+        for caption, written in zip(result.captions, row["captions"], strict=True):
+            pieces = split_at_concepts(caption)
+            for concept, named in zip(caption.concepts, written["concepts"], strict=True):
+                named["words"] = list(dict.fromkeys(word for word, owner in pieces if owner == concept))
+        return cls(**row, handle=handle)
+
+    def caption_set(self) -> results.CaptionSet:
+        captions = tuple(
+            results.Caption(
+                c.text, c.score, tuple(results.Concept(x.name, x.probability) for x in c.concepts)
+            )
+            for c in self.captions
+        )
+        concepts = tuple(results.Concept(x.name, x.probability) for x in self.concepts)
+        # Some formats write paths relative to the working folder, which is none of the client's business.
+        name = label_of(self.path or self.id)
+        times = (self.scene, self.start, self.end)
+        return results.CaptionSet(
+            self.id, name, self.signature, captions, concepts, *times, tuple(self.warnings)
+        )
+
+
+class Results(BaseModel):
+    results: list[Result] = Field(min_length=1)
+
+
+class _Wishes(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    n: int = Field(5, ge=1, le=MOST_CAPTIONS, description="Captions for each video or scene.")
+    about: list[str] = Field([], max_length=20, description="Words that every caption is to name.")
+
+
+class Upload(_Wishes):
+    scenes: bool = Field(False, description="Split at cuts and caption each part.")
+    keep: bool = Field(False, description="Keep the sampled frames in memory for a while, for `/steer`.")
+
+
+class Steering(_Wishes):
+    handle: str
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+    version: str
+    queued: int = Field(description="Requests being uploaded, waiting or captioned.")
+    max_queue: int
+    max_upload_bytes: int
+
+
+class Failure(BaseModel):
+    error: str = Field(description="The cause, written for a person.")
+
+
+def checked(model: type[M], data: bytes | dict[str, Any]) -> M:
+    """From JSON or from a form's fields."""
+    try:
+        return model.model_validate_json(data) if isinstance(data, bytes) else model.model_validate(data)
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors(include_input=False, include_url=False, include_context=False):
+            message = {
+                "extra_forbidden": f"unknown field; there are {', '.join(model.model_fields)}",
+                "string_pattern_mismatch": "is empty",
+            }.get(fault["type"], fault["msg"])
+            faults.append(f"{'.'.join(map(str, fault['loc']))[:100] or 'the body'}: {message}")
+        raise Refusal(422, name_a_few(faults)) from error
+
+
+def request_body(media_type: str, model: type[BaseModel]) -> dict[str, Any]:
+    """OpenAPI for a route that reads its body itself, in order to limit it."""
+    schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
+    schema.pop("$defs", None)
+    if model is Upload:
+        file = {"type": "string", "format": "binary", "description": "The video, or a still image."}
+        schema |= {"properties": {"file": file} | schema["properties"], "required": ["file"]}
+    return {"requestBody": {"required": True, "content": {media_type: {"schema": schema}}}}
