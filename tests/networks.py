@@ -1,14 +1,19 @@
 """Small untrained networks and batches for them."""
 
-import torch
+from dataclasses import replace
 
-from divcap.models.scg_sp import ScgSp
+import torch
+from tiny import PLACES, SUBJECTS, TEMPLATES
+
+from divcap.models.architectures import build_network
+from divcap.models.inputs import Footage
+from divcap.models.network import Widths
 from divcap.text.concepts import Concepts
-from divcap.text.vocabulary import Vocabulary
+from divcap.text.vocabulary import END, UNKNOWN, Vocabulary
 from divcap.training.examples import Examples
 from divcap.training.recipe import load_recipe
 
-FRAME_WIDTH = 12
+FRAME_WIDTH, OBJECT_WIDTH = 12, 6
 CAPTIONS = [
     ["a dog runs", "dogs are running in the park", "the dog plays with a ball"],
     ["a cat sleeps"],
@@ -24,11 +29,61 @@ def small_network(recipe_name="default", seed=0, **settings):
     captions = [caption for video in videos for caption in video]
     vocabulary = Vocabulary.build(captions, 1, 100)
     torch.manual_seed(seed)
-    network = ScgSp(
-        recipe.model_config(), vocabulary, Concepts.build(captions, vocabulary, 100), *[FRAME_WIDTH] * 2
+    widths = Widths(FRAME_WIDTH, FRAME_WIDTH, OBJECT_WIDTH if recipe.objects else 0)
+    network = build_network(
+        recipe.model_config(), vocabulary, Concepts.build(captions, vocabulary, 100), widths
     )
     network.concept_vectors.normal_(std=0.3)
     torch.nn.init.normal_(network.detector.output.weight)
-    frames = [torch.randn(count, FRAME_WIDTH) for count in (2, 5, 3)]
-    network.scaler.fit(torch.cat(frames))
-    return network.eval(), recipe, Examples(network, videos, frames)
+    for name, parameter in network.named_parameters():
+        if name.endswith("word_bias"):
+            parameter.data[END], parameter.data[UNKNOWN] = 1.0, 2.0
+    footage = [random_footage(count) for count in (2, 5, 3)]
+    network.scaler.fit(torch.cat([video.frames for video in footage]))
+    return network.eval(), recipe, Examples(network, videos, footage)
+
+
+def random_footage(frames):
+    """The first frame has no objects, and the second has two of three."""
+    objects = torch.randn(frames, 3, OBJECT_WIDTH)
+    objects[0], objects[1, 2] = 0, 0
+    return Footage(torch.randn(frames, FRAME_WIDTH), objects)
+
+
+def whole_batch(network, examples, indices=(0, 1, 2)):
+    batch = examples.batch(indices, 20, drop=False)
+    batch.seen.frames[~batch.seen.real], batch.seen.objects[~batch.seen.real] = 99, 99
+    detections = network.detect(batch.seen.frames, batch.seen.real)
+    return replace(batch, seen=replace(batch.seen, detections=detections))
+
+
+def write_language_model(folder, kind="gpt2", seed=0):
+    """A random GPT-2, LLaMA or BERT, whose tokeniser spells the longer test words in several pieces."""
+    import transformers
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+    texts = [caption for video in CAPTIONS for caption in video] + ["something ."]
+    texts += [
+        template.format(subject, place) for template in TEMPLATES for subject in SUBJECTS for place in PLACES
+    ]
+    tokenizer = Tokenizer(models.BPE())
+    if kind == "gpt2":
+        tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(False), decoders.ByteLevel()
+    else:
+        tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+    specials = {"eos_token": "</s>", "cls_token": "<s>", "sep_token": "<sep>", "mask_token": "<mask>"}
+    trainer = trainers.BpeTrainer(vocab_size=110, special_tokens=list(specials.values()), show_progress=False)
+    tokenizer.train_from_iterator(texts, trainer)
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **specials).save_pretrained(folder)
+    sizes = {"vocab_size": 110, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+    sizes |= {"bos_token_id": 0, "eos_token_id": 0, "initializer_range": 0.2}
+    own = {
+        "gpt2": {},
+        "llama": {"intermediate_size": 32, "num_key_value_heads": 2},
+        "bert": {"intermediate_size": 32},
+    }
+    config = transformers.AutoConfig.for_model(kind, **sizes, **own[kind])
+    torch.manual_seed(seed)
+    family = transformers.AutoModelForMaskedLM if kind == "bert" else transformers.AutoModelForCausalLM
+    family.from_config(config).save_pretrained(folder)
+    return str(folder)

@@ -7,16 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import torch
-
 from divcap.describing import Describer, Sighting
 from divcap.errors import ModelError, UsageError
 from divcap.features.appearance import AppearanceEncoder, frame_spec_of, load_appearance_encoder
 from divcap.features.blankness import FEATURELESS
 from divcap.features.hub import model_files
 from divcap.features.kernels import Backend
+from divcap.footage import to_footage
 from divcap.hardware import choose_device
-from divcap.models.folder import StoredModel, load_model
+from divcap.models.folder import StoredModel, find_model, load_model
 from divcap.ranking import Ranker
 from divcap.results import CaptionSet
 from divcap.steering import Topics, content_words
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
     from divcap.features.store import FeatureStore
 
 MOST_CAPTIONS = 1000
-_DEFAULT_MODEL = Path(__file__).parent / "default_model"
 _BLANK_SCORE_FACTOR = 0.05
 
 
@@ -37,13 +35,15 @@ class Captioner:
 
     def __init__(self, model: StoredModel, device: str, precision: str, encoder: str | Path | None) -> None:
         self._model, self._device = model, device
-        self._encoder_name = encoder or model.stream.encoder
-        self._revision = None if encoder else model.stream.revision
+        self._encoder_name = encoder or model.streams["appearance"].encoder
+        self._revision = None if encoder else model.streams["appearance"].revision
         network = model.network.to(choose_device(device))
         ranker = Ranker.from_arrays({name: array.numpy() for name, array in model.ranking.items()})
         self._describer = Describer(network, ranker)
         self._topics = Topics(network, lambda: model_files(self._encoder_name, self._revision))
-        self._precision = Backend.choose(device, precision, has_int8=model.stream.has_int8).precision
+        self._precision = Backend.choose(
+            device, precision, has_int8=model.streams["appearance"].has_int8
+        ).precision
 
     @classmethod
     def load(
@@ -64,7 +64,7 @@ class Captioner:
                 fastest that the device has.
             encoder: a local copy of the model's image encoder, for working offline.
         """
-        return cls(load_model(_folder_of(model)), device, precision, encoder and os.fspath(encoder))
+        return cls(load_model(find_model(model)), device, precision, encoder and os.fspath(encoder))
 
     def caption(self, path: str | os.PathLike[str], n: int = 5, *, about: Sequence[str] = ()) -> CaptionSet:
         """`n` different captions of a video, best first. Raises `DivcapError` if it cannot be read.
@@ -80,7 +80,7 @@ class Captioner:
     @property
     def frame_spec(self) -> FrameSpec:
         """The frames that `caption_frames` wants."""
-        return frame_spec_of(self._model.stream)
+        return frame_spec_of(self._model.streams["appearance"])
 
     def signature(self, n: int = 5, about: Sequence[str] = ()) -> str:
         """Names the model and every setting that changes its captions."""
@@ -110,7 +110,7 @@ class Captioner:
         self, store: "FeatureStore", key: str, n: int = 5, *, about: Sequence[str] = ()
     ) -> CaptionSet:
         """The same for a video in a feature store."""
-        ours, theirs = self._model.stream, store.streams.get("appearance")
+        ours, theirs = self._model.streams["appearance"], store.streams.get("appearance")
         if theirs is None or not ours.interchangeable_with(theirs):
             held = theirs.describe() if theirs else "no image encoder"
             raise ModelError(f"{store.folder}: has features from {held}; this model needs {ours.describe()}")
@@ -120,7 +120,7 @@ class Captioner:
 
     @cached_property
     def _encoder(self) -> AppearanceEncoder:
-        wanted = self._model.stream
+        wanted = self._model.streams["appearance"]
         encoder = load_appearance_encoder(
             self._encoder_name, self._device, self._precision, frames=wanted.frames, revision=self._revision
         )
@@ -133,7 +133,7 @@ class Captioner:
     def _describe(
         self, blank: CaptionSet, features: FrameFeatures, n: int, about: Sequence[str]
     ) -> CaptionSet:
-        video = self._describer.look(torch.tensor(features.values))
+        video = self._describer.look(to_footage({"appearance": features}))
         wanted, warnings = self._steer(video, content_words(about))
         captions = self._describer.captions(video, n, wanted)
         if len(captions) < n:
@@ -165,20 +165,3 @@ class Captioner:
                     f"'{topic.word}' was not found in the video, so the captions are not about it"
                 )
         return list(dict.fromkeys(wanted)), warnings
-
-
-def _folder_of(model: str | os.PathLike[str] | None) -> Path:
-    if model is None or model == "default":
-        return _DEFAULT_MODEL
-    name = os.fspath(model)
-    if Path(name).is_dir():
-        return Path(name)
-    # A hub repository is owner/name, and a mistyped path should not wait on the network.
-    if (
-        isinstance(model, str)
-        and len(parts := name.split("/")) == 2
-        and parts[0]
-        and not Path(parts[0]).exists()
-    ):
-        return model_files(name)
-    raise ModelError(f"{name}: no such model folder")

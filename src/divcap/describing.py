@@ -1,48 +1,47 @@
-"""From one video's frame features to its ranked captions."""
+"""From one video's features to its ranked captions."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
-from torch import Tensor
 
-from divcap.models.generation import Generation, WordRules
-from divcap.models.scg_sp import ScgSp
+from divcap.models.generation import Candidate, Generation, WordRules
+from divcap.models.inputs import Footage, Seen
+from divcap.models.network import Network
 from divcap.ranking import Pool, Ranker, choose, score_of
 from divcap.results import Caption, Concept
+from divcap.text.vocabulary import split_clitics
 
 _MOST_BEAMS = 25
 _LEAST_EVIDENCE = 0.06
+_CONCEPTS_SHOWN = 20
 
 
 @dataclass(frozen=True, eq=False)
 class Sighting:
-    """A video's scaled `frames` (frames, width), and the detector's `logits` and `probabilities` (concepts,)."""
+    """One video as the network saw it, and the probability of each concept."""
 
-    frames: Tensor
-    logits: Tensor
+    seen: Seen
     probabilities: list[float]
 
 
 class Describer:
     """A network and its ranker. It keeps no state between videos."""
 
-    def __init__(self, network: ScgSp, ranker: Ranker) -> None:
+    def __init__(self, network: Network, ranker: Ranker) -> None:
         self.network, self.ranker = network, ranker
         self._rules = WordRules(network)
 
     @torch.inference_mode()
-    def look(self, features: Tensor) -> Sighting:
-        network = self.network
-        frames = network.scaler(features.to(network.concept_vectors.device))
-        logits = network.detect(frames[None], frames.new_ones(1, len(frames), dtype=torch.bool))[0]
-        return Sighting(frames, logits, logits.sigmoid().tolist())
+    def look(self, footage: Footage) -> Sighting:
+        seen = self.network.see(footage)
+        return Sighting(seen, seen.detections[0].sigmoid().tolist())
 
     def likeliest_concepts(self, video: Sighting) -> tuple[Concept, ...]:
-        """Those behind the slots."""
-        count = min(self.network.config.slots, len(video.logits))
-        return self._concepts(video, video.logits.topk(count).indices.tolist())
+        count = min(_CONCEPTS_SHOWN, len(video.probabilities))
+        return self._concepts(video, video.seen.detections[0].topk(count).indices.tolist())
 
     def shows(self, video: Sighting, concept: int) -> bool:
         """Whether people might name the concept. A rare one needs less probability than a common one."""
@@ -51,42 +50,57 @@ class Describer:
 
     def captions(self, video: Sighting, n: int, about: Sequence[int] = ()) -> tuple[Caption, ...]:
         """Up to `n` distinct captions, best first, each naming all the concepts in `about`."""
-        pool, named = self.candidates(video, n, about)
-        if pool is None:
-            return ()
+        pool, _ = self.candidates(video, n, about)
+        return () if pool is None else self.choose(video, pool, n)
+
+    def choose(self, video: Sighting, pool: Pool, n: int) -> tuple[Caption, ...]:
         expected = self.ranker.expected_cider(pool)
         return tuple(
-            Caption(pool.texts[i], round(score_of(float(expected[i])), 4), self._concepts(video, named[i]))
+            Caption(text, round(score_of(float(expected[i])), 4), self._concepts(video, self._named(text)))
             for i in choose(expected, pool.similarity, n, self.network.config.variety)
+            for text in [pool.texts[i]]
         )
+
+    def by_slot(self, pool: Pool, leaders: Sequence[str]) -> list[str]:
+        """The set as the SCG-SP paper scores it: each slot's likeliest sentence, duplicates left in."""
+        expected = dict(zip(pool.texts, self.ranker.expected_cider(pool), strict=True))
+        return sorted(leaders, key=lambda text: -expected[text])
 
     @torch.inference_mode()
     def candidates(
         self, video: Sighting, n: int = 1, about: Sequence[int] = ()
-    ) -> tuple[Pool | None, list[list[int]]]:
-        """The pool to choose `n` captions from, and the concepts that each of its texts names."""
-        network, config = self.network, self.network.config
-        generation = Generation(network, self._rules, video.frames, video.logits, about)
+    ) -> tuple[Pool | None, list[str]]:
+        """The pool to choose `n` captions from, and each slot's likeliest sentence."""
+        config, spell = self.network.config, self.network.lexicon.spell
+        generation = Generation(self.network, self._rules, video.seen, about)
         beams = max(config.beams, min(math.ceil(n / generation.slots), _MOST_BEAMS))
         while True:
+            found = self._written(generation.candidates(beams), about)
             # Of the slots that wrote one sentence, the likeliest comes last and stays.
-            found = sorted(generation.candidates(beams), key=lambda candidate: candidate.log_probability)
-            distinct = {network.vocabulary.decode(candidate.words): candidate for candidate in found}
+            distinct = dict(found)
             if len(distinct) >= n or beams >= _MOST_BEAMS:
                 break
             beams = min(2 * beams, _MOST_BEAMS)
         if not distinct:
             return None, []
-        words = network.vocabulary.words
-        named = [network.concepts.find(words[index] for index in c.words) for c in distinct.values()]
-        samples = generation.samples(config.samples) if config.samples else [c.words for c in found]
         pool = self.ranker.pool(
             list(distinct),
             [candidate.log_probability for candidate in distinct.values()],
-            [[video.probabilities[concept] for concept in concepts] for concepts in named],
-            [network.vocabulary.decode(sample) for sample in samples],
+            [np.array([video.probabilities[c] for c in self._named(text)]) for text in distinct],
+            list(map(spell, generation.samples(config.samples))) if config.samples else [t for t, _ in found],
         )
-        return pool, named
+        return pool, [text for text, candidate in found if candidate.beam == 0]
+
+    def _written(self, candidates: list[Candidate], about: Sequence[int]) -> list[tuple[str, Candidate]]:
+        """Those that name all of `about`, with their texts, likeliest last."""
+        ordered = sorted(candidates, key=lambda candidate: candidate.log_probability)
+        pairs = [(self.network.lexicon.spell(candidate.tokens), candidate) for candidate in ordered]
+        return [
+            (text, c) for text, c in pairs if text and (not about or set(about) <= set(self._named(text)))
+        ]
+
+    def _named(self, text: str) -> list[int]:
+        return self.network.concepts.find(split_clitics(text))
 
     def _concepts(self, video: Sighting, indices: Sequence[int]) -> tuple[Concept, ...]:
         names = self.network.concepts.names

@@ -38,6 +38,6 @@ def largest_int8_weight() -> int:
     return 127 if _cpu_has("_is_vnni_supported") else 63
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
+def mixed_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
     """Matrix products in bfloat16 where that is faster, for training."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=fast_at_bfloat16(device))
+    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and fast_at_bfloat16(device))

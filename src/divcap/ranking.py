@@ -26,7 +26,7 @@ _RAREST_KEPT = 3
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """One video's distinct candidates, with `signals` (candidates, len(SIGNALS)) and pairwise `similarity`."""
+    """One video's candidates, with `signals` (candidates, len(SIGNALS)) and pairwise `similarity`."""
 
     texts: list[str]
     signals: Floats
@@ -70,7 +70,7 @@ class Ranker:
         self,
         texts: list[str],
         log_probabilities: Sequence[float],
-        evidence: Sequence[Sequence[float]],
+        evidence: Sequence[Floats],
         samples: Sequence[str],
     ) -> Pool:
         """`evidence` has the detector's probability for each concept that each text names.
@@ -79,7 +79,7 @@ class Ranker:
         """
         candidates = self.word_weights.weigh(encode(texts))
         references = self.word_weights.weigh(encode(samples)) if samples else candidates
-        logs = [np.log(np.maximum(probabilities or [0.05], 1e-4)) for probabilities in evidence]
+        logs = [np.log(np.maximum(found if len(found) else [0.05], 1e-4)) for found in evidence]
         columns = [
             np.log(100 * cider(candidates, references) + 1),
             log_probabilities,
@@ -94,7 +94,7 @@ class Ranker:
         return np.exp((pool.design() @ self.weights).clip(-20, 20))
 
     def fitted(self, pools: Sequence[Pool], ciders: Sequence[Floats]) -> "Ranker":
-        """Poisson regression on the candidates' true CIDEr, by Newton's method, drawn towards the defaults."""
+        """Poisson regression on the true CIDEr, by Newton's method, drawn towards the defaults."""
         design, truth = np.concatenate([pool.design() for pool in pools]), np.concatenate(ciders)
         # A video's candidates are far from independent, so each video counts as one observation.
         counts = np.concatenate([np.full(len(values), 1 / len(values)) for values in ciders]) / truth.mean()

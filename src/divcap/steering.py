@@ -8,7 +8,7 @@ from pathlib import Path
 
 from divcap.errors import UsageError
 from divcap.features.texts import TextEncoder, has_text_side
-from divcap.models.scg_sp import ScgSp
+from divcap.models.network import Network
 from divcap.text.concepts import prompt_for
 from divcap.text.function_words import FUNCTION_WORDS
 from divcap.text.tokens import tokenize
@@ -45,7 +45,7 @@ def content_words(about: Sequence[str]) -> tuple[str, ...]:
 class Topics:
     """Looks words up in a network's concepts. `encoder_folder` may be called to find the text encoder."""
 
-    def __init__(self, network: ScgSp, encoder_folder: Callable[[], Path]) -> None:
+    def __init__(self, network: Network, encoder_folder: Callable[[], Path]) -> None:
         self._network, self._encoder_folder = network, encoder_folder
         self.find = lru_cache(256)(self._find)
 

@@ -1,9 +1,10 @@
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
-from networks import FRAME_WIDTH, small_network
+from networks import FRAME_WIDTH, OBJECT_WIDTH, random_footage, small_network
 
 from divcap import Captioner
 from divcap.describing import Describer
@@ -13,22 +14,22 @@ from divcap.ranking import Ranker
 from divcap.streams import Preprocessing, StreamInfo
 
 
-@pytest.mark.parametrize("recipe_name", ["default", "scg-sp-lstm"])
+@pytest.mark.parametrize("recipe_name", ["default", "scg-sp-lstm", "div-bs", "dml", "org-trl"])
 def test_a_saved_model_gives_the_same_captions(tmp_path, recipe_name):
     network, _, _ = small_network(recipe_name)
-    network.word_bias.data[0] = 1
     network.half().float()
     ranker = Ranker.from_captions([["a dog runs"], ["a cat runs"], ["a dog sleeps"]])
     stream = StreamInfo("e", None, "f", Preprocessing(8, 8, False, (0.5,), (0.5,)), "float32", 8, FRAME_WIDTH)
-    save_model(tmp_path, network, stream, {k: torch.tensor(v) for k, v in ranker.to_arrays().items()}, {})
+    streams = {"appearance": stream, "objects": replace(stream, width=OBJECT_WIDTH)}
+    save_model(tmp_path, network, streams, {k: torch.tensor(v) for k, v in ranker.to_arrays().items()}, {})
     stored = load_model(tmp_path)
 
     before = Describer(network, ranker)
     after = Describer(stored.network, Ranker.from_arrays({k: v.numpy() for k, v in stored.ranking.items()}))
-    features = torch.randn(8, FRAME_WIDTH)
+    features = random_footage(8)
     assert len(before.captions(before.look(features), 5)) == 5
     assert after.captions(after.look(features), 5) == before.captions(before.look(features), 5)
-    assert stored.stream == stream
+    assert stored.streams == streams
 
 
 def edit_json(name, change):

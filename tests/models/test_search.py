@@ -3,15 +3,19 @@ from itertools import product
 
 import pytest
 import torch
-from networks import FRAME_WIDTH, small_network
+from networks import random_footage, small_network
 
 from divcap.models.beam import beam_search
+from divcap.models.diverse_beam import diverse_beam_search
 from divcap.models.generation import Generation, WordRules
+from divcap.models.inputs import Script
+from divcap.models.org import Org
 from divcap.models.sampling import sample
 from divcap.text.function_words import CANNOT_END, FUNCTION_WORDS
 from divcap.text.vocabulary import END, UNKNOWN
 
 WORDS, LONGEST, SLOTS = 4, 3, 3
+WORD_RECIPES = ["default", "div-bs", "dml", "org-trl"]
 
 
 def toy_model(seed):
@@ -57,48 +61,70 @@ def test_samples_follow_the_model():
         assert times / count == pytest.approx(torch.tensor(log_probability(0, words)).exp().item(), abs=0.03)
 
 
-@torch.inference_mode()
-def generate(seed, about=()):
-    network, _, _ = small_network(seed=seed, max_words=8)
-    network.word_bias[END], network.word_bias[UNKNOWN] = 1.0, 2.0
-    frames = torch.randn(1, 3, FRAME_WIDTH)
-    detections = network.detect(frames, torch.ones(1, 3, dtype=torch.bool))
-    asked = [network.concepts.names.index(name) for name in about]
-    generation = Generation(network, WordRules(network), frames[0], detections[0], asked)
-    return network, frames, detections, generation.candidates(3), generation.samples(5)
-
-
 @pytest.mark.parametrize("seed", range(5))
-def test_even_a_random_network_writes_no_unknown_word_stutter_or_stump(seed):
-    network, _, _, candidates, samples = generate(seed)
+@pytest.mark.parametrize("penalty", [0.0, 0.7, 100.0])
+def test_diverse_groups_choose_in_turn_and_pay_for_earlier_choices(seed, penalty):
+    step, start, log_probability = toy_model(seed)
+    start = tuple(part[:1] for part in start)
+    taken, expected = [Counter() for _ in range(7)], []
+    for _ in range(3):
+        words, state = [END], start
+        for counts in taken:
+            scores, state = step(torch.tensor(words[-1:]), state)
+            words.append(max(range(WORDS), key=lambda word: scores[0, word] - penalty * counts[word]))
+            counts[words[-1]] += 1
+            if words[-1] == END:
+                break
+        expected.append([tuple(words[1:-1])] * (words[-1] == END))
+    found = diverse_beam_search(step, start, 3, 1, 6, penalty)
+    assert [[h.words for h in group] for group in found] == expected
+    for hypothesis in (h for group in found for h in group):
+        assert hypothesis.log_probability == pytest.approx(log_probability(0, hypothesis.words), abs=1e-4)
+
+
+@torch.inference_mode()
+def generate(seed, about=(), recipe_name="default", **settings):
+    network, _, _ = small_network(recipe_name, seed=seed, max_words=8, **settings)
+    seen = network.see(random_footage(3))
+    asked = [network.concepts.names.index(name) for name in about]
+    generation = Generation(network, WordRules(network), seen, asked)
+    return network, seen, generation.candidates(3), generation.samples(5)
+
+
+@pytest.mark.parametrize("recipe_name", WORD_RECIPES)
+@pytest.mark.parametrize("seed", range(3))
+def test_even_a_random_network_writes_no_unknown_word_stutter_or_stump(seed, recipe_name):
+    network, _, candidates, samples = generate(seed, recipe_name=recipe_name)
     assert candidates and samples
-    for ids in [candidate.words for candidate in candidates] + samples:
+    for ids in [candidate.tokens for candidate in candidates] + samples:
         words = [network.vocabulary.words[index] for index in ids]
         families = [network.concepts.of_word.get(word, word) for word in words if word not in FUNCTION_WORDS]
         assert UNKNOWN not in ids and words[-1] not in CANNOT_END
         assert len(set(families)) == len(families)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_every_steered_candidate_names_what_was_asked_for(seed):
-    network, _, _, candidates, _ = generate(seed, about=["cat", "ball"])
+@pytest.mark.parametrize("recipe_name", WORD_RECIPES)
+def test_every_steered_candidate_names_what_was_asked_for(recipe_name):
+    network, _, candidates, _ = generate(0, ["cat", "ball"], recipe_name)
     assert candidates
     for candidate in candidates:
-        named = network.concepts.find(network.vocabulary.words[index] for index in candidate.words)
+        named = network.concepts.find(network.vocabulary.words[index] for index in candidate.tokens)
         assert {"cat", "ball"} <= {network.concepts.names[index] for index in named}
 
 
+@pytest.mark.parametrize("recipe_name", WORD_RECIPES)
 @torch.inference_mode()
-def test_search_scores_sentences_as_training_does():
-    network, frames, detections, candidates, _ = generate(0)
-    wordiness = torch.tensor([network.config.caption_length])
-    encodings, _ = network.encode(frames, torch.ones(1, 3, dtype=torch.bool), detections, wordiness)
-    words = network.words(torch.arange(len(network.vocabulary)), detections)
+def test_search_scores_sentences_as_training_does(recipe_name):
+    network, seen, candidates, _ = generate(0, recipe_name=recipe_name)
+    assert candidates
     for candidate in candidates:
-        tokens = torch.tensor([[*candidate.words, END]])
-        length = torch.tensor([tokens.shape[1]])
-        states, targets, rows = network.head.read(encodings[:, candidate.slot], tokens, length, words.vectors)
-        scores = network.head.logits(states, rows, words).log_softmax(1)
-        assert scores.gather(1, targets[:, None]).sum().item() == pytest.approx(
-            candidate.log_probability, abs=1e-3
-        )
+        tokens = torch.tensor([[*candidate.tokens, END]])
+        columns = torch.arange(len(network.vocabulary))
+        script = Script(tokens, torch.tensor([tokens.shape[1]]), torch.tensor([0]), columns)
+        if isinstance(network, Org):
+            reading = network.read(seen, script)
+        else:
+            encodings = network.encode(seen)
+            reading = network.read(seen, encodings[:, candidate.slot % encodings.shape[1]], script)
+        total = reading.logits.log_softmax(1).gather(1, tokens.T).sum().item()
+        assert total == pytest.approx(candidate.log_probability, abs=1e-3)

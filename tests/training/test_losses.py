@@ -3,11 +3,12 @@ from math import exp, log, sqrt
 
 import pytest
 import torch
-from networks import small_network
+from networks import small_network, whole_batch
 
+from divcap.training.lesson import sample_columns
 from divcap.training.losses import caption_loss, classification_loss, diversity_loss
 from divcap.training.matcher import ANCHOR_BONUS, match, matching_costs
-from divcap.training.objective import _sample_words, loss_terms, total_loss
+from divcap.training.objective import loss_terms, total_loss
 from divcap.training.recipe import load_recipe
 
 
@@ -67,25 +68,61 @@ def test_matcher_agrees_with_brute_force(seed, anchored):
         assert sum(table[slot][reference] for slot, reference in ours) == pytest.approx(best, abs=1e-4)
 
 
-@pytest.mark.parametrize("recipe_name", ["default", "scg-sp-lstm"])
-def test_padding_changes_no_loss_term(recipe_name, monkeypatch):
-    network, recipe, examples = small_network(recipe_name, sampled_words=0)
-    monkeypatch.setattr(examples, "frames", lambda i, whole=examples.frames: whole(i, drop=False))
+@pytest.mark.parametrize(
+    ("recipe_name", "settings"),
+    [
+        ("default", {}),
+        ("default", {"objects": 3}),
+        ("scg-sp-lstm", {"random_queries": 0.5}),
+        ("div-bs", {}),
+        ("dml", {}),
+        ("org-trl", {}),
+        ("org-trl", {"graph": "partial"}),
+    ],
+)
+def test_padding_changes_no_loss_term(recipe_name, settings):
+    network, recipe, examples = small_network(recipe_name, sampled_words=0, **settings)
 
     def terms(indices):
-        batch = examples.batch(indices, 20)
-        batch.frames[~batch.real] = 99
-        return loss_terms(network, batch, network.detect(batch.frames, batch.real), recipe)
+        return loss_terms(network, whole_batch(network, examples, indices), recipe)
 
     together, alone = terms([0, 1, 2]), [terms([index]) for index in range(3)]
     for name, value in together.items():
-        assert value.item() == pytest.approx(sum(each[name].item() for each in alone) / 3, rel=1e-4)
+        assert value.item() == pytest.approx(sum(each[name].item() for each in alone), rel=1e-4)
+
+
+def test_without_a_classifier_only_the_caption_loss_is_left():
+    network, recipe, examples = small_network("scg-sp-lstm", classifier=False)
+    assert list(loss_terms(network, whole_batch(network, examples), recipe)) == ["caption"]
+
+
+def test_random_queries_ignore_the_detected_concepts():
+    for share, depends in ((0.5, True), (1.0, False)):
+        network, _, examples = small_network("scg-sp-lstm", random_queries=share)
+        seen = whole_batch(network, examples).seen
+        before = network.encode(seen)
+        seen.detections.neg_()
+        assert network.encode(seen).equal(before) != depends
+
+
+def test_only_rebuilding_and_the_codebook_loss_teach_dmls_codebook():
+    network, recipe, examples = small_network("dml")
+    terms = loss_terms(network, whole_batch(network, examples), recipe)
+
+    def reaches(term, parameter):
+        (gradient,) = torch.autograd.grad(terms[term], parameter, retain_graph=True, allow_unused=True)
+        return gradient is not None and bool(gradient.any())
+
+    text_encoder, frames = network.text_layers[0].linear1.weight, network.frame_input[0].weight
+    assert reaches("rebuilding", text_encoder) and reaches("codebook", network.codebook)
+    assert reaches("caption", frames) and not reaches("rebuilding", frames)
+    assert not reaches("caption", network.codebook) and not reaches("caption", text_encoder)
 
 
 def test_sampled_softmax_estimates_the_denominator():
     torch.manual_seed(0)
     logits = torch.randn(2000) - torch.arange(1, 2001).log()
-    draws = [_sample_words(2000, torch.tensor([[1500, 7]]), 200) for _ in range(300)]
+    draws = [sample_columns(2000, torch.tensor([[1500, 7]]), 200) for _ in range(300)]
     assert all(1500 in ids and len(ids) < 400 for ids, _ in draws)
-    estimate = sum(exp((logits[ids] + correction).logsumexp(0)) for ids, correction in draws) / len(draws)
+    estimate = sum(exp((logits[ids] - chance.log()).logsumexp(0)) for ids, chance in draws) / len(draws)
     assert estimate == pytest.approx(logits.exp().sum().item(), rel=0.02)

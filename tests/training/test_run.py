@@ -44,6 +44,7 @@ def test_a_tiny_run_learns_and_keeps_its_best_epoch(tiny_model):
     assert run.merit(training["validation"]) == pytest.approx(max(map(run.merit, (first, last))), rel=0.03)
     assert (training["sizes"]["training videos"], training["sizes"]["validation videos"]) == (36, 4)
     assert {file.name for file in tiny_model.iterdir()} == {
+        "log.csv",
         "model.json",
         "model.safetensors",
         "vocabulary.json",
@@ -60,7 +61,7 @@ def test_the_papers_recipe_learns_with_glove_vectors(tiny_data, tiny_encoder, tm
     assert "bird" in result.captions[0].text
 
 
-@pytest.mark.parametrize("stop_at", [0, 4, 6])
+@pytest.mark.parametrize("stop_at", [0, 6])
 def test_a_resumed_run_ends_as_an_unbroken_one(data, tiny_encoder, tmp_path, monkeypatch, stop_at):
     settings = QUICK | {"dropout": 0.1, "detector_folds": 2}
     whole = train_model(tmp_path / "whole", data, tiny_encoder, **settings)

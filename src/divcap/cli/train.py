@@ -14,7 +14,11 @@ def train(
     captions: Annotated[Path, typer.Option(metavar="FILE", help="The videos' captions, in any common form.")],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL_DIR", help="The model's folder.")],
     recipe: Annotated[
-        str, typer.Argument(metavar="[RECIPE]", help="A TOML file, or default or scg-sp-lstm.")
+        str,
+        typer.Argument(
+            metavar="[RECIPE]",
+            help="A TOML file, or a name such as default, scg-sp-lstm or org-trl.",
+        ),
     ] = "default",
     videos: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of videos.")] = None,
     features: Annotated[
@@ -26,6 +30,9 @@ def train(
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe key. Repeatable.")
     ] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="NAME|DIR", help="Fine-tune this model, such as default.")
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the model in MODEL_DIR.")] = False,
     device: shared.Device = "auto",
 ) -> None:
@@ -34,14 +41,24 @@ def train(
         raise UsageError("give either --videos DIR or --features STORE")
     from divcap.training.recipe import load_recipe, parse_overrides
 
-    chosen = load_recipe(recipe, parse_overrides(settings or []))
+    overrides = parse_overrides(settings or [])
+    chosen = load_recipe(recipe, overrides if start is None else {})
+    from divcap.models.folder import find_model, load_model
     from divcap.training import run
     from divcap.training.dataset import Sources
+    from divcap.training.fine_tuning import inherited_settings
 
+    earlier = None if start is None else load_model(find_model(start))
+    if earlier:
+        chosen = load_recipe(recipe, inherited_settings(earlier) | overrides)
     progress = ConsoleProgress()
     sources = Sources(captions, videos, features, tuple(text or ()))
     with shared.interruptible(progress, is_saved=True):
-        outcome = run.train(chosen, sources, output, device=device, overwrite=overwrite, progress=progress)
+        outcome = run.train(
+            chosen, sources, output, start=earlier, device=device, overwrite=overwrite, progress=progress
+        )
+    if not outcome.scores:
+        return
     print(f"{output}: {run.describe_scores(outcome.scores)}")
     if outcome.unreadable:
         progress.warn(f"{outcome.unreadable} videos could not be read and were left out")

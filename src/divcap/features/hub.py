@@ -58,7 +58,7 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def weights_fingerprint(folder: Path) -> str:
-    """A hash of 256 evenly spaced samples of each weights file: it tells checkpoints apart in milliseconds."""
+    """A hash of 256 evenly spaced samples of each weights file, which tells checkpoints apart quickly."""
     files = sorted(folder.glob("*.safetensors"))
     if not files:
         raise ModelError(

@@ -9,12 +9,12 @@ import transformers
 from divcap.errors import ModelError, name_a_few
 
 
-def load_pretrained(name: str | Path, folder: Path, dtype: torch.dtype) -> Any:
+def load_pretrained(name: str | Path, folder: Path, dtype: torch.dtype, loader: Any = None) -> Any:
     """The model in `folder`, frozen. Only a pooler may lack weights: see its `untrained_weights`."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        model, report = transformers.AutoModel.from_pretrained(
+        model, report = (loader or transformers.AutoModel).from_pretrained(
             folder, dtype=dtype, use_safetensors=True, trust_remote_code=False, output_loading_info=True
         )
     except Exception as error:  # Each architecture raises its own kinds for a checkpoint it cannot use.

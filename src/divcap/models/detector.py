@@ -39,7 +39,7 @@ class ConceptDetector(nn.Module):
     the image encoder's text side. That term needs no example of the concept.
     """
 
-    def __init__(self, config: ModelConfig, frame_width: int, concepts: int) -> None:
+    def __init__(self, config: ModelConfig, frame_width: int, vector_width: int, concepts: int) -> None:
         super().__init__()
         hidden = config.detector_width
         self.hidden = nn.Sequential(nn.Linear(frame_width, hidden), nn.GELU(), nn.Dropout(0.3))
@@ -47,7 +47,7 @@ class ConceptDetector(nn.Module):
         nn.init.zeros_(self.output.weight)
         self.zero_shot = config.zero_shot
         if self.zero_shot:
-            self.shift = nn.Linear(hidden, frame_width, bias=False)
+            self.shift = nn.Linear(hidden, vector_width, bias=False)
             nn.init.zeros_(self.shift.weight)
             self.gain = nn.Parameter(torch.full((concepts,), 0.5))
 
@@ -57,5 +57,6 @@ class ConceptDetector(nn.Module):
         hidden = self.hidden(video)
         logits = self.output(hidden).float()
         if self.zero_shot:
-            logits = logits + self.gain * ((video + self.shift(hidden)) @ word_vectors.T)
+            appearance = video[:, : word_vectors.shape[1]]
+            logits = logits + self.gain * ((appearance + self.shift(hidden)) @ word_vectors.T)
         return logits

@@ -6,6 +6,7 @@ damaged file, or one from another model, is refused.
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,17 +18,20 @@ from safetensors.torch import save
 from torch import Tensor
 
 from divcap.errors import ModelError, UsageError
+from divcap.features.hub import model_files
 from divcap.files import write_atomically
+from divcap.models.architectures import ARCHITECTURES, build_network
 from divcap.models.config import ModelConfig
-from divcap.models.scg_sp import ScgSp
+from divcap.models.network import Network, Widths
 from divcap.streams import StreamInfo
 from divcap.text.concepts import Concepts
 from divcap.text.vocabulary import Vocabulary
 
 MODEL_FORMAT = 1
 SETTINGS, VOCABULARY, WEIGHTS = "model.json", "vocabulary.json", "model.safetensors"
-_ARCHITECTURE = "scg-sp"
 _NETWORK, _RANKING = "network.", "ranking."
+_DEFAULT_MODEL = Path(__file__).parents[1] / "default_model"
+_LANGUAGE_MODEL = "head.fingerprint"
 _LARGEST_JSON = 64 << 20
 
 
@@ -35,56 +39,90 @@ _LARGEST_JSON = 64 << 20
 class StoredModel:
     """`ranking` holds the ranker's arrays. `identity` changes with anything here that changes a caption."""
 
-    network: ScgSp
-    stream: StreamInfo
+    network: Network
+    streams: dict[str, StreamInfo]
     ranking: dict[str, Tensor]
+    training: dict[str, Any]
     identity: str
 
 
 def save_model(
-    folder: Path, network: ScgSp, stream: StreamInfo, ranking: Mapping[str, Tensor], training: dict[str, Any]
+    folder: Path,
+    network: Network,
+    streams: Mapping[str, StreamInfo],
+    ranking: Mapping[str, Tensor],
+    training: dict[str, Any],
 ) -> None:
-    """Matrices are stored as float16. `training` is kept for people to read."""
+    """Matrices are stored as float16. `training` holds the recipe and its scores."""
     tensors = {
-        _NETWORK + name: (value.half() if value.ndim > 1 else value).cpu().contiguous()
+        _NETWORK + name: (value.half() if value.ndim > 1 else value.clone()).cpu().contiguous()
         for name, value in network.state_dict().items()
     } | {_RANKING + name: value for name, value in ranking.items()}
     words = {"words": network.vocabulary.words, "concepts": network.concepts.forms}
     settings = {
         "format": MODEL_FORMAT,
-        "architecture": _ARCHITECTURE,
         "network": asdict(network.config),
-        "streams": {"appearance": stream.to_dict()},
+        "streams": {name: stream.to_dict() for name, stream in streams.items()},
         "training": training,
     }
-    seals = {"tensors": tensor_digest(tensors), "vocabulary": _json_digest(words), "stream": _space(stream)}
+    seals = {"tensors": tensor_digest(tensors), "vocabulary": _json_digest(words), "stream": _space(streams)}
     write_atomically(folder / VOCABULARY, json.dumps(words, separators=(",", ":")) + "\n")
     # One key, because safetensors writes several in a random order.
     write_atomically(folder / WEIGHTS, save(tensors, {"seals": json.dumps(seals)}))
     write_atomically(folder / SETTINGS, json.dumps(settings, indent=1) + "\n")
 
 
+def find_model(model: str | os.PathLike[str] | None) -> Path:
+    """The folder of the built-in model (None or "default"), a local one, or one on the hub."""
+    if model is None or model == "default":
+        return _DEFAULT_MODEL
+    name = os.fspath(model)
+    if Path(name).is_dir():
+        return Path(name)
+    # A hub repository is owner/name, and a mistyped path should not wait on the network.
+    if (
+        isinstance(model, str)
+        and len(parts := name.split("/")) == 2
+        and parts[0]
+        and not Path(parts[0]).exists()
+    ):
+        return model_files(name)
+    raise ModelError(f"{name}: no such model folder")
+
+
 def load_model(folder: Path) -> StoredModel:
     if not (folder / SETTINGS).is_file():
         raise ModelError(f"{folder}: not a divcap model: it has no {SETTINGS}")
-    config, stream = _read_settings(folder / SETTINGS)
+    config, streams, training = _read_settings(folder / SETTINGS)
     words = _read_json(folder / VOCABULARY)
     tensors, seals = _read_weights(folder / WEIGHTS)
     if _json_digest(words) != seals.get("vocabulary"):
         raise ModelError(f"{folder / VOCABULARY}: not the vocabulary that these weights were trained with")
-    if _space(stream) != seals.get("stream"):
+    if _space(streams) != seals.get("stream"):
         raise ModelError(f"{folder / SETTINGS}: not the encoder that these weights were trained with")
-    weights = {name: value.float() for name, value in _section(tensors, _NETWORK).items()}
+    weights = {n: v.float() if v.is_floating_point() else v for n, v in _section(tensors, _NETWORK).items()}
     vocabulary, concepts = Vocabulary(words["words"]), Concepts(words["concepts"])
     try:
+        object_width = streams["objects"].width if config.objects else 0
+        widths = Widths(len(weights["scaler.centre"]), len(weights["concept_centre"]), object_width)
         # Building the network draws random weights, which must not disturb the caller's random numbers.
         with torch.random.fork_rng(devices=[]):
-            network = ScgSp(config, vocabulary, concepts, stream.width, weights["concept_vectors"].shape[1])
+            network = build_network(config, vocabulary, concepts, widths)
+        if (ours := network.state_dict().get(_LANGUAGE_MODEL)) is not None and not ours.equal(
+            weights[_LANGUAGE_MODEL]
+        ):
+            raise ModelError(f"{folder}: was trained with other weights than '{config.language_model}' has")
         network.load_state_dict(weights, assign=True)
     except (RuntimeError, KeyError, AssertionError) as error:
         raise ModelError(f"{folder / SETTINGS}: does not describe the network in {WEIGHTS}") from error
-    identity = _json_digest([seals, asdict(config), stream.frames])[:12]
-    return StoredModel(network.eval().requires_grad_(False), stream, _section(tensors, _RANKING), identity)
+    identity = _json_digest([seals, _changed(config), streams["appearance"].frames])[:12]
+    network.eval().requires_grad_(False)
+    return StoredModel(network, streams, _section(tensors, _RANKING), training, identity)
+
+
+def _changed(config: ModelConfig) -> dict[str, Any]:
+    """Without the defaults, so that a model keeps its identity when a later version adds a setting."""
+    return {key: value for key, value in sorted(asdict(config).items()) if value != getattr(ModelConfig, key)}
 
 
 def tensor_digest(tensors: Mapping[str, Tensor]) -> str:
@@ -99,8 +137,9 @@ def _json_digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
-def _space(stream: StreamInfo) -> str:
-    return _json_digest([stream.fingerprint, asdict(stream.preprocessing), stream.width])
+def _space(streams: Mapping[str, StreamInfo]) -> str:
+    described = {name: streams[name].to_dict() for name in sorted(streams)}
+    return _json_digest({n: [s["fingerprint"], s["preprocessing"], s["width"]] for n, s in described.items()})
 
 
 def _section(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
@@ -118,14 +157,15 @@ def _read_json(path: Path) -> Any:
         raise ModelError(f"{path}: not valid JSON ({error})") from error
 
 
-def _read_settings(path: Path) -> tuple[ModelConfig, StreamInfo]:
+def _read_settings(path: Path) -> tuple[ModelConfig, dict[str, StreamInfo], dict[str, Any]]:
     settings = _read_json(path)
     try:
         if settings["format"] > MODEL_FORMAT:
             raise ModelError(f"{path}: format {settings['format']} needs a newer divcap")
-        if settings["architecture"] != _ARCHITECTURE:
-            raise ModelError(f"{path}: the architecture '{settings['architecture']}' needs a newer divcap")
-        return ModelConfig(**settings["network"]), StreamInfo.from_dict(settings["streams"]["appearance"])
+        if (architecture := settings["network"]["architecture"]) not in ARCHITECTURES:
+            raise ModelError(f"{path}: the architecture '{architecture}' needs a newer divcap")
+        streams = {name: StreamInfo.from_dict(stream) for name, stream in dict(settings["streams"]).items()}
+        return ModelConfig(**settings["network"]), streams, dict(settings.get("training", {}))
     except KeyError as error:
         raise ModelError(f"{path}: not a divcap model: it lacks {error}") from error
     except (TypeError, ValueError, UsageError) as error:

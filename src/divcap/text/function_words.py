@@ -14,7 +14,8 @@ _PARTICLES = (
     "in on off up down out over under around about across along through back away behind near by inside "
     "outside above below against beside before after next together there here not n't no do does did 's "
     "i you he she it we they me him her us them this these those himself herself itself themselves "
-    "some any all both other others one ones two three four five six seven eight nine ten many much more most "
+    "some any all both other others one ones two three four five six seven eight nine ten many much more "
+    "most "
     "few what how why something anything everything someone somebody also just like well ca yet still "
     "again only even now too same such own various doing having don doesn isn re"
 )

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 END, UNKNOWN = 0, 1
 _RESERVED = ("<end>", "<unknown>")
 _CLITIC = re.compile(r" (?=n't\b|'(?:s|re|m|ve|ll|d)\b)")
+_JOINED_CLITIC = re.compile(_CLITIC.pattern.lstrip())
 _BRACKET = re.compile(r"-[lr][rsc]b-")
 
 
@@ -37,6 +38,11 @@ class Vocabulary:
 
     def decode(self, ids: Iterable[int]) -> str:
         return _CLITIC.sub("", " ".join(self.words[index] for index in ids))
+
+
+def split_clitics(text: str) -> list[str]:
+    """The words of a text that `Vocabulary.decode` wrote."""
+    return _JOINED_CLITIC.sub(" ", text).split()
 
 
 def _is_word(token: str) -> bool:

@@ -6,15 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
-from torch import Tensor
-
 from divcap.data import Record, check_splits, match_records, read_annotations
 from divcap.data.decoding import read_text
 from divcap.errors import InputError, VideoError, name_a_few
 from divcap.features.appearance import load_appearance_encoder
 from divcap.features.store import FeatureStore
 from divcap.files import cache_folder
+from divcap.footage import to_footage
+from divcap.models.inputs import Footage
 from divcap.progress import Progress
 from divcap.streams import StreamInfo
 from divcap.text.tokens import tokenize
@@ -23,9 +22,7 @@ from divcap.video import IsolatedDecoder, find_videos
 
 # CIDEr needs two videos to weigh words, on each side of the split.
 _FEWEST_PER_SPLIT = 2
-# Validation runs after every epoch, and more videos would add time but little certainty.
-_MOST_HELD_OUT = 500
-_FEWEST_FOR_CALIBRATION = 100
+_FEWEST_FOR_CALIBRATION, _MOST_FOR_CALIBRATION = 100, 500
 
 
 @dataclass(frozen=True)
@@ -40,11 +37,9 @@ class Sources:
 
 @dataclass(frozen=True, eq=False)
 class Video:
-    """`frames` is (frames, width)."""
-
     id: str
     captions: tuple[str, ...]
-    frames: Tensor
+    footage: Footage
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ class Dataset:
     calibration: list[Video]
     validation: list[Video]
     lone: list[tuple[str, ...]]
-    stream: StreamInfo
+    streams: dict[str, StreamInfo]
     unreadable: int
 
     def digest(self) -> str:
@@ -66,7 +61,8 @@ class Dataset:
         for part in (self.train, self.calibration, self.validation):
             digest.update(json.dumps([(video.id, video.captions) for video in part]).encode())
             for video in part:
-                digest.update(video.frames.numpy().data)
+                for values in (video.footage.frames, video.footage.objects):
+                    digest.update(b"" if values is None else values.numpy().tobytes())
         return digest.hexdigest()[:32]
 
 
@@ -88,17 +84,20 @@ def load_dataset(sources: Sources, recipe: Recipe, device: str, progress: Progre
     unreadable: list[str] = []
     if store is None:
         store, unreadable = _extract(list(records), recipe, device, progress)
-    if "appearance" not in store.streams:
-        raise InputError(store.folder, "has no appearance features")
+    names = ["appearance", *["motion"] * bool(recipe.motion), *["objects"] * bool(recipe.objects)]
+    if lacking := [name for name in names if name not in store.streams]:
+        raise InputError(store.folder, f"has no {lacking[0]} features, which this recipe needs")
     videos = {
-        record: Video(record.id, record.captions, torch.tensor(store.read(keys[path]).values))
+        record: Video(record.id, record.captions, to_footage({n: store.read(keys[path], n) for n in names}))
         for path, record in records.items()
         if path not in unreadable
     }
     train, calibration, validation = (
         [videos[record] for record in part] for part in _split(list(videos), recipe, sources.captions)
     )
-    return Dataset(train, calibration, validation, lone, store.streams["appearance"], len(unreadable))
+    return Dataset(
+        train, calibration, validation, lone, {n: store.streams[n] for n in names}, len(unreadable)
+    )
 
 
 def _usable(
@@ -145,7 +144,7 @@ def _split(records: list[Record], recipe: Recipe, path: Path) -> tuple[list[Reco
     validation = [record for record in records if record.split == "val"]
     train = [record for record in records if record.split != "val"]
     if (missing := _FEWEST_PER_SPLIT - len(validation)) > 0:
-        count = min(max(round(recipe.validation_share * len(train)), missing), _MOST_HELD_OUT)
+        count = min(max(round(recipe.validation_share * len(train)), missing), recipe.validation_videos)
         validation, train = validation + train[:count], train[count:]
     if len(train) < _FEWEST_PER_SPLIT:
         raise InputError(
@@ -153,9 +152,9 @@ def _split(records: list[Record], recipe: Recipe, path: Path) -> tuple[list[Reco
             f"training needs at least {_FEWEST_PER_SPLIT} readable, captioned videos to learn from and "
             f"{_FEWEST_PER_SPLIT} to validate on; there are {len(train)} and {len(validation)}",
         )
-    count = min(int(recipe.calibration_share * len(train)), _MOST_HELD_OUT)
+    count = min(int(recipe.calibration_share * len(train)), _MOST_FOR_CALIBRATION)
     count = count if count >= _FEWEST_FOR_CALIBRATION else 0
-    return train[count:], train[:count], validation
+    return train[count:], train[:count], validation[: recipe.validation_videos]
 
 
 def _read_lone(path: Path, taken: list[Record], progress: Progress) -> list[tuple[str, ...]]:

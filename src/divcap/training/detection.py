@@ -1,5 +1,6 @@
 """Training the concept detector, before the captioner and apart from it."""
 
+import copy
 import math
 from collections.abc import Sequence
 
@@ -9,7 +10,7 @@ from torch.nn import functional
 
 from divcap.hardware import mixed_precision
 from divcap.models.detector import ConceptDetector
-from divcap.models.scg_sp import ScgSp
+from divcap.models.network import Network
 from divcap.progress import Progress
 from divcap.training.examples import Examples
 from divcap.training.optimisation import adamw, one_cycle, set_learning_rate
@@ -28,13 +29,12 @@ class FoldDetectors(nn.Module):
     such detections would trust them too much.
     """
 
-    def __init__(self, model: ScgSp, folds: int) -> None:
+    def __init__(self, model: Network, folds: int) -> None:
         super().__init__()
-        shape = (model.config, len(model.scaler.centre), len(model.concepts))
-        self.detectors = nn.ModuleList(ConceptDetector(*shape) for _ in range(folds))
+        self.detectors = nn.ModuleList(copy.deepcopy(model.detector) for _ in range(folds))
 
     @torch.no_grad()
-    def forward(self, model: ScgSp, indices: Sequence[int], frames: Tensor, real: Tensor) -> Tensor:
+    def forward(self, model: Network, indices: Sequence[int], frames: Tensor, real: Tensor) -> Tensor:
         """Logits (videos, concepts); without folds, those of the model's own detector."""
         if not self.detectors:
             return model.detector.eval()(frames, real, model.concept_vectors)
@@ -47,9 +47,18 @@ class FoldDetectors(nn.Module):
 
 
 def train_detectors(
-    model: ScgSp, folds: FoldDetectors, examples: Examples, recipe: Recipe, progress: Progress
+    model: Network,
+    folds: FoldDetectors,
+    examples: Examples,
+    recipe: Recipe,
+    progress: Progress,
+    *,
+    is_new: bool,
 ) -> None:
-    """Fit the model's detector and its concept prior, and the detector of each fold."""
+    """Fit the model's detector and its concept prior, and the detector of each fold.
+
+    One that is not new keeps its prior, and learns more gently.
+    """
     everything = range(len(examples))
     labels = torch.cat(
         [
@@ -57,7 +66,9 @@ def train_detectors(
             for first in range(0, len(examples), 1024)
         ]
     )
-    model.concept_prior.copy_(((labels.sum(0, dtype=torch.float32) + 0.05) / (len(labels) + 0.1)).logit())
+    rate = _LEARNING_RATE if is_new else _LEARNING_RATE / 4
+    if is_new:
+        model.concept_prior.copy_(((labels.sum(0, dtype=torch.float32) + 0.05) / (len(labels) + 0.1)).logit())
     count = len(folds.detectors)
     jobs = [(model.detector, list(everything))] + [
         (detector, [index for index in everything if index % count != fold])
@@ -71,12 +82,13 @@ def train_detectors(
             for _ in range(epochs)
             for batch in torch.tensor(indices)[torch.randperm(len(indices))].split(_BATCH_SIZE)
         ]
-        detector.output.bias.data.copy_(model.concept_prior)
-        optimizer = adamw(detector.requires_grad_(True), _LEARNING_RATE, _WEIGHT_DECAY)
+        if is_new:
+            detector.output.bias.data.copy_(model.concept_prior)
+        optimizer = adamw(detector.requires_grad_(True), rate, _WEIGHT_DECAY)
         detector.train()
         for step, batch in enumerate(progress.track(batches, f"detector {number}/{len(jobs)}")):
-            set_learning_rate(optimizer, _LEARNING_RATE * one_cycle(step, len(batches)))
-            with mixed_precision(model.concept_vectors.device):
+            set_learning_rate(optimizer, rate * one_cycle(step, len(batches)))
+            with mixed_precision(model.device, recipe.mixed_precision):
                 frames, real = examples.frames(batch.tolist())
                 noise = torch.randn_like(frames[:, :1]) * recipe.frame_noise
                 logits = detector(frames + noise, real, model.concept_vectors)

@@ -7,58 +7,72 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from divcap.models.scg_sp import ScgSp
+from divcap.models.inputs import Footage, Seen, pad_frames, pad_objects
+from divcap.models.network import Network
 from divcap.text.vocabulary import END
 from divcap.training.stand_ins import FrameNoise
 
 _LONGEST_CAPTION = 40
 # Stand-ins get as many frames as real videos have, up to this. More would only cost time.
 _MOST_STAND_IN_FRAMES = 3
+_FRAMES_DROPPED = 0.15
 
 
 @dataclass(frozen=True)
 class Batch:
-    """`frames` (videos, frames, width) are scaled, and `real` is False at their padding.
+    """`seen` has no detections yet. `words` is (videos, references, steps), padded with END.
 
-    `tokens` is (videos, references, steps), padded with END. `lengths` (videos, references) count one closing
-    END, and are 0 where a video has no more references. `wordiness` (videos,) is the mean caption length.
+    `lengths` (videos, references) count one closing END, and are 0 where a video has no more references.
+    `offsets` (videos, references) say where each caption starts among the words of all the examples.
     """
 
-    frames: Tensor
-    real: Tensor
-    tokens: Tensor
+    seen: Seen
+    words: Tensor
     lengths: Tensor
-    wordiness: Tensor
+    offsets: Tensor
+
+    def part(self, videos: slice) -> "Batch":
+        return Batch(self.seen.part(videos), self.words[videos], self.lengths[videos], self.offsets[videos])
 
 
 class Examples:
-    """Videos with frames first, then those that have only captions and a stand-in for their frames."""
+    """Videos with footage first, then those that have only captions and a stand-in for their frames.
+
+    `clusters`, if set, gives each caption of each video a group, and a batch draws one from every group.
+    """
 
     def __init__(
         self,
-        model: ScgSp,
+        model: Network,
         captions: Sequence[Sequence[Sequence[str]]],
-        frames: Sequence[Tensor],
+        footage: Sequence[Footage],
         stand_ins: tuple[Tensor, FrameNoise] | None = None,
     ) -> None:
-        self._model = model
-        self._frames = frames
-        self._stand_ins = stand_ins
-        self._stand_in_frames = min(_MOST_STAND_IN_FRAMES, round(sum(map(len, frames)) / len(frames)))
-        self.paired = len(frames)
-        self._tokens: list[Tensor] = []
+        self._model, self._footage, self._stand_ins = model, footage, stand_ins
+        mean_frames = sum(len(video.frames) for video in footage) / len(footage)
+        self._stand_in_frames = min(_MOST_STAND_IN_FRAMES, round(mean_frames))
+        self.paired = len(footage)
+        self.clusters: Sequence[Tensor] | None = None
+        self._words: list[Tensor] = []
         for video in captions:
             rows = [model.vocabulary.encode(caption[:_LONGEST_CAPTION]) for caption in video]
             steps = max(map(len, rows)) + 1
-            self._tokens.append(torch.tensor([row + [END] * (steps - len(row)) for row in rows]).int())
+            self._words.append(torch.tensor([row + [END] * (steps - len(row)) for row in rows]).int())
+        lengths = torch.cat([(words != END).sum(1) + 1 for words in self._words])
+        self._offsets = (lengths.cumsum(0) - lengths).split([len(words) for words in self._words])
 
     def __len__(self) -> int:
-        return len(self._tokens)
+        return len(self._words)
+
+    def captions(self) -> list[list[int]]:
+        """Every caption's word ids with its closing END, in the order that `Batch.offsets` counts."""
+        return [row[: row.index(END) + 1] for words in self._words for row in words.tolist()]
 
     def word_counts(self) -> Tensor:
-        words = torch.cat([tokens.flatten() for tokens in self._tokens])
-        counts = words.bincount(minlength=len(self._model.vocabulary))
-        counts[END] = sum(map(len, self._tokens))
+        counts = torch.cat([words.flatten() for words in self._words]).bincount(
+            minlength=len(self._model.vocabulary)
+        )
+        counts[END] = sum(map(len, self._words))
         return counts
 
     def concept_shares(self, indices: Sequence[int]) -> Tensor:
@@ -66,37 +80,53 @@ class Examples:
         owners, concepts = self._model.concept_of_word.cpu(), len(self._model.concepts)
         shares = []
         for index in indices:
-            named = owners[self._tokens[index]].sort(1).values
+            named = owners[self._words[index]].sort(1).values
             first = named.diff(dim=1, prepend=named[:, :1] - 1) > 0
             shares.append(named[first].bincount(minlength=concepts + 1)[:-1] / len(named))
         return torch.stack(shares)
 
     def frames(self, indices: Sequence[int], *, drop: bool = True) -> tuple[Tensor, Tensor]:
         """Scaled frames and their mask. Stand-ins get fresh noise, and `drop` leaves out random frames."""
-        videos = {index: self._frames[index].float() for index in indices if index < self.paired}
+        return self._frames(self._videos(indices), drop)
+
+    def batch(self, indices: Sequence[int], references: int, *, drop: bool = True) -> Batch:
+        """A video with more than `references` captions gets a random draw of them."""
+        model, videos = self._model, self._videos(indices)
+        frames, real = self._frames(videos, drop)
+        objects = pad_objects(videos, model.config.objects, model.widths.object).to(model.device)
+        wordiness = torch.stack([(self._words[i] != END).sum() / len(self._words[i]) for i in indices])
+        seen = Seen(frames, real, objects, frames[:, 0, :0], wordiness.to(model.device))
+
+        draws = [self._draw(index)[:references] for index in indices]
+        drawn = [self._words[index][draw] for index, draw in zip(indices, draws, strict=True)]
+        words = torch.full((len(drawn), max(map(len, drawn)), max(video.shape[1] for video in drawn)), END)
+        for place, video in zip(words, drawn, strict=True):
+            place[: len(video), : video.shape[1]] = video
+        lengths = (words != END).sum(2)
+        offsets = pad_sequence([self._offsets[i][draw] for i, draw in zip(indices, draws, strict=True)], True)
+        return Batch(seen, *(part.to(model.device) for part in (words, lengths + (lengths > 0), offsets)))
+
+    def _draw(self, index: int) -> Tensor:
+        order = torch.randperm(len(self._words[index]))
+        if self.clusters is None:
+            return order
+        last_of_group = dict(zip(self.clusters[index][order].tolist(), order.tolist(), strict=True))
+        return torch.tensor(list(last_of_group.values()))
+
+    def _videos(self, indices: Sequence[int]) -> list[Footage]:
+        videos = {index: self._footage[index] for index in indices if index < self.paired}
         if lone := [index for index in indices if index >= self.paired]:
             assert self._stand_ins is not None
             centres, noise = self._stand_ins
-            drawn = noise.draw(len(lone), self._stand_in_frames)
-            videos |= zip(lone, centres[torch.tensor(lone) - self.paired, None] + drawn, strict=True)
-        ordered = [videos[index] for index in indices]
-        frames = pad_sequence(ordered, batch_first=True)
-        real = torch.arange(frames.shape[1]) < torch.tensor([len(video) for video in ordered])[:, None]
+            drawn = centres[torch.tensor(lone) - self.paired, None] + noise.draw(
+                len(lone), self._stand_in_frames
+            )
+            videos |= zip(lone, map(Footage, drawn), strict=True)
+        return [videos[index] for index in indices]
+
+    def _frames(self, videos: Sequence[Footage], drop: bool) -> tuple[Tensor, Tensor]:
+        frames, real = pad_frames(videos)
         if drop:
             luck = torch.rand(real.shape) * real
-            real &= (luck > 0.15) | (luck == luck.amax(1, keepdim=True))
-        device = self._model.concept_vectors.device
-        return self._model.scaler(frames.to(device)), real.to(device)
-
-    def batch(self, indices: Sequence[int], references: int) -> Batch:
-        """A video with more than `references` captions gets a random draw of them."""
-        frames, real = self.frames(indices)
-        videos = [self._tokens[index] for index in indices]
-        wordiness = torch.stack([(video != END).sum() / len(video) for video in videos])
-        drawn = [video[torch.randperm(len(video))[:references]] for video in videos]
-        tokens = torch.full((len(drawn), max(map(len, drawn)), max(video.shape[1] for video in drawn)), END)
-        for place, video in zip(tokens, drawn, strict=True):
-            place[: len(video), : video.shape[1]] = video
-        words = (tokens != END).sum(2)
-        lengths = words + (words > 0)
-        return Batch(frames, real, *(part.to(frames.device) for part in (tokens, lengths, wordiness)))
+            real &= (luck > _FRAMES_DROPPED) | (luck == luck.amax(1, keepdim=True))
+        return self._model.scaler(frames.to(self._model.device)), real.to(self._model.device)

@@ -33,3 +33,8 @@ def diversity_loss(logits: Tensor) -> Tensor:
     probabilities = logits.sigmoid()
     variance = (probabilities - probabilities.mean(1, keepdim=True)).square().mean(1)
     return -torch.sqrt(variance + _EPSILON).sum()
+
+
+def teacher_loss(logits: Tensor, words: Tensor, shares: Tensor) -> Tensor:
+    """TRL's Σ_t KL(Q_t ‖ P_t) = Σ q (log q - log p), where Q gives `shares` to `words`, both (tokens, k)."""
+    return (torch.xlogy(shares, shares) - shares * logits.log_softmax(1).gather(1, words)).sum()

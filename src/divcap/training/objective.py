@@ -1,69 +1,112 @@
-"""One batch through SCG-SP, to its loss."""
+"""One batch through a network, to its loss. Terms are sums over the batch."""
+
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from divcap.models.lstm_head import Words
+from divcap.models.detector import masked_mean
+from divcap.models.dml import Dml
+from divcap.models.inputs import Reading
+from divcap.models.network import Network
+from divcap.models.org import Org
 from divcap.models.scg_sp import ScgSp
-from divcap.text.vocabulary import END
+from divcap.models.slots import SlotNetwork
 from divcap.training.examples import Batch
+from divcap.training.lesson import Lesson, sample_columns
 from divcap.training.losses import caption_loss, classification_loss, diversity_loss
 from divcap.training.matcher import match, matching_costs
 from divcap.training.recipe import Recipe
+from divcap.training.soft_targets import SoftTargets
+
+_COMMITMENT = 0.25
+_USAGE_MEMORY = 0.99
 
 
-def loss_terms(model: ScgSp, batch: Batch, detections: Tensor, recipe: Recipe) -> dict[str, Tensor]:
-    """The unweighted terms, each per video."""
-    encodings, anchors = model.encode(batch.frames, batch.real, detections, batch.wordiness)
-    logits = model.classify(encodings, detections)
-    labels = torch.zeros(*batch.tokens.shape[:2], len(model.concepts) + 1, device=logits.device)
-    labels = labels.scatter_(2, model.concept_of_word[batch.tokens], 1)[..., :-1]
-    with torch.no_grad(), torch.autocast(logits.device.type, enabled=False):
-        costs = matching_costs(logits, labels, anchors if model.config.anchored else None, recipe.focal_gamma)
-    videos, slots, references = match(costs, (batch.lengths > 0).sum(1).tolist())
+@dataclass(frozen=True)
+class Attempt:
+    """How a network read a batch's captions, and the loss terms that are its architecture's own."""
 
-    tokens = batch.tokens[videos, references]
-    ids, correction = _sample_words(len(model.vocabulary), tokens, recipe.sampled_words)
-    words = model.words(ids, detections)
-    states, targets, captions = model.head.read(
-        encodings[videos, slots],
-        torch.searchsorted(ids, tokens),
-        batch.lengths[videos, references],
-        words.vectors,
-    )
-    word_logits = model.head.logits(
-        states, videos[captions], Words(words.vectors, words.bias + correction, words.lift)
-    )
-    sums = {
-        "caption": caption_loss(word_logits, targets),
-        "classification": classification_loss(
-            logits[videos, slots], labels[videos, references], recipe.focal_gamma
-        ),
-        "diversity": diversity_loss(logits),
-    }
-    return {name: value / len(logits) for name, value in sums.items()}
+    lesson: Lesson
+    reading: Reading
+    terms: dict[str, Tensor]
+
+
+def attempt(model: Network, batch: Batch, recipe: Recipe, own_words: float = 0.0) -> Attempt:
+    """`own_words` is the rate of scheduled sampling."""
+    if isinstance(model, ScgSp):
+        return _predict_set(model, batch, recipe)
+    if isinstance(model, Dml):
+        return _learn_modes(model, batch, recipe)
+    videos, references = (batch.lengths > 0).nonzero().unbind(1)
+    lesson = Lesson(model, batch, videos, references, recipe.sampled_words)
+    if isinstance(model, Org):
+        return Attempt(lesson, model.read(batch.seen, lesson.script, own_words), {})
+    assert isinstance(model, SlotNetwork)
+    return Attempt(lesson, model.read(batch.seen, model.encode(batch.seen)[videos, 0], lesson.script), {})
+
+
+def loss_terms(
+    model: Network, batch: Batch, recipe: Recipe, teacher: SoftTargets | None = None, own_words: float = 0.0
+) -> dict[str, Tensor]:
+    """The unweighted terms."""
+    made = attempt(model, batch, recipe, own_words)
+    return made.lesson.losses(made.reading, teacher) | made.terms
 
 
 def total_loss(terms: dict[str, Tensor], recipe: Recipe) -> Tensor:
-    """Eq. 7."""
-    return (
-        terms["caption"]
-        + recipe.classification_weight * terms["classification"]
-        + recipe.diversity_weight * terms["diversity"]
-    )
+    """Eq. 7 of SCG-SP. With a teacher, its caption term is (1 - λ) CE + λ KL."""
+    weights = {"classification": recipe.classification_weight, "diversity": recipe.diversity_weight}
+    if "teacher" in terms:
+        weights |= {"caption": 1 - recipe.teacher_weight, "teacher": recipe.teacher_weight}
+    return torch.stack([weights.get(name, 1.0) * value.float() for name, value in terms.items()]).sum()
 
 
-def _sample_words(vocabulary: int, tokens: Tensor, wanted: int) -> tuple[Tensor, Tensor]:
-    """The sorted ids of the words that enter this batch's softmax, and what to add to their logits.
+def _predict_set(model: ScgSp, batch: Batch, recipe: Recipe) -> Attempt:
+    seen, counts = batch.seen, (batch.lengths > 0).sum(1).tolist()
+    encodings, terms = model.encode(seen), {}
+    if model.config.classifier:
+        logits = model.classify(encodings, seen.detections)
+        labels = torch.zeros(*batch.words.shape[:2], len(model.concepts) + 1, device=model.device)
+        labels = labels.scatter_(2, model.concept_of_word[batch.words], 1)[..., :-1]
+        anchors = model.anchors(seen) if model.config.anchored else None
+        with torch.no_grad(), torch.autocast(model.device.type, enabled=False):
+            costs = matching_costs(logits, labels, anchors, recipe.focal_gamma)
+        videos, slots, references = match(costs, counts)
+        matched = logits[videos, slots], labels[videos, references]
+        terms["classification"] = classification_loss(*matched, recipe.focal_gamma)
+        terms["diversity"] = diversity_loss(logits)
+    else:
+        # Without the classifier there is no matching cost, and the paper names no other.
+        costs = torch.rand(*encodings.shape[:2], batch.words.shape[1], device=model.device)
+        videos, slots, references = match(costs, counts)
+    lesson = Lesson(model, batch, videos, references, recipe.sampled_words)
+    return Attempt(lesson, model.read(seen, encodings[videos, slots], lesson.script), terms)
 
-    These are the batch's own words, and each other word with probability q = min(1, c / rank), which comes
-    to about `wanted` words. Adding -log q keeps the estimate of the softmax's denominator unbiased.
-    """
-    ranks = torch.arange(1, vocabulary + 1, device=tokens.device)
-    chance = torch.ones(vocabulary, device=tokens.device)
-    if 0 < wanted < vocabulary:
-        chance = (wanted / 3 / ranks).clamp(max=1)
-        chance[tokens] = 1
-        chance[END] = 1
-    ids = (torch.rand_like(chance) < chance).nonzero()[:, 0]
-    return ids, -chance[ids].log()
+
+def _learn_modes(model: Dml, batch: Batch, recipe: Recipe) -> Attempt:
+    """References are matched to distinct codebook entries by L2 distance."""
+    exists = batch.lengths > 0
+    real = torch.arange(batch.words.shape[2], device=model.device) < batch.lengths[..., None]
+    texts = model.codebook.new_zeros(*exists.shape, model.config.width)
+    texts[exists] = model.embed_captions(batch.words[exists], real[exists]).float()
+    with torch.no_grad():
+        distances = torch.cdist(model.codebook.expand(len(texts), -1, -1), texts)
+    videos, entries, references = match(distances, exists.sum(1).tolist())
+    if model.training:
+        model.usage.mul_(_USAGE_MEMORY).add_(entries.bincount(minlength=len(model.usage)))
+
+    texts, modes = texts[videos, references], functional.embedding(entries, model.codebook)
+    pooled = model.encoding_norm(masked_mean(*model.remember(batch.seen)))[videos]
+    words, real = batch.words[videos, references], real[videos, references]
+    columns, chance = sample_columns(len(model.vocabulary), words, recipe.sampled_words)
+    straight_through = texts + (modes - texts).detach()
+    logits = model.rebuild(straight_through, pooled, real, columns) - chance.log()
+    gaps = (modes - texts.detach()).square() + _COMMITMENT * (texts - modes.detach()).square()
+    terms = {
+        "rebuilding": caption_loss(logits, torch.searchsorted(columns, words[real])),
+        "codebook": gaps.mean(1).sum(),
+    }
+    lesson = Lesson(model, batch, videos, references, recipe.sampled_words)
+    return Attempt(lesson, model.read(batch.seen, model.with_modes(pooled, modes), lesson.script), terms)

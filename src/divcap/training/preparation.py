@@ -1,4 +1,4 @@
-"""From a data set to an untrained network and its examples."""
+"""From a data set to a network that is ready to train, and its examples."""
 
 import torch
 from torch import Tensor
@@ -7,13 +7,15 @@ from torch.nn import functional
 from divcap.errors import DivcapError, UsageError
 from divcap.features.hub import model_files
 from divcap.features.texts import TextEncoder, has_text_side
-from divcap.models.scg_sp import ScgSp
+from divcap.models.architectures import build_network
+from divcap.models.network import Network, Widths
 from divcap.progress import Progress
 from divcap.text.concepts import Concepts
 from divcap.text.tokens import tokenize
 from divcap.text.vocabulary import Vocabulary
 from divcap.training.dataset import Dataset
 from divcap.training.examples import Examples
+from divcap.training.fine_tuning import extend_words, take_over
 from divcap.training.recipe import Recipe
 from divcap.training.stand_ins import FrameNoise, fit_stand_ins, summarise
 from divcap.training.word_vectors import concept_vectors
@@ -22,28 +24,31 @@ Tokenised = list[list[list[str]]]
 
 
 def prepare(
-    data: Dataset, recipe: Recipe, device: torch.device, progress: Progress
-) -> tuple[ScgSp, Examples]:
+    data: Dataset, recipe: Recipe, device: torch.device, progress: Progress, start: Network | None = None
+) -> tuple[Network, Examples]:
+    """The network is new, or takes over the weights of `start`."""
     groups = [video.captions for video in data.train + data.calibration] + data.lone
     videos: Tokenised = [[tokenize(caption) for caption in captions] for captions in groups]
-    captions = [caption for video in videos for caption in video]
-    vocabulary = Vocabulary.build(captions, recipe.min_word_count, recipe.vocabulary)
-    concepts = Concepts.build(captions, vocabulary, recipe.concepts)
-    if len(concepts) < 2:
-        raise DivcapError(
-            f"the training captions have {len(concepts)} nouns and verbs that occur at least "
-            f"{recipe.min_word_count} times (min_word_count); training needs two, in a language with spaces"
-        )
+    vocabulary, concepts = _words([caption for video in videos for caption in video], recipe, start)
 
-    torch.manual_seed(recipe.seed)
     texts = _text_encoder(data, device) if data.lone or recipe.word_vectors == "encoder" else None
     source = texts if texts and recipe.word_vectors == "encoder" else recipe.word_vectors
-    vectors = concept_vectors(concepts, source, progress)
-    model = ScgSp(recipe.model_config(), vocabulary, concepts, data.stream.width, vectors.shape[1])
-    model.concept_centre.copy_(vectors.mean(0))
-    model.concept_vectors.copy_(functional.normalize(vectors - model.concept_centre))
-    frames = [video.frames for video in data.train]
+    torch.manual_seed(recipe.seed)
+    # An earlier model's concepts have their vectors. Two of them are looked up again, so that there are some.
+    wanted = list(concepts.forms.items())[len(start.concepts) - 2 if start else 0 :]
+    vectors = concept_vectors(Concepts(dict(wanted)), source, progress)
+    frames = [video.footage.frames for video in data.train]
+    object_width = data.streams["objects"].width if recipe.objects else 0
+    widths = Widths(frames[0].shape[1], vectors.shape[1], object_width)
+    torch.manual_seed(recipe.seed)
+    model = build_network(recipe.model_config(), vocabulary, concepts, widths)
+    if start and start.widths != widths:
+        raise UsageError("the features or word vectors are not as wide as those of the model to start from")
+    model.concept_centre.copy_(start.concept_centre if start else vectors.mean(0))
+    model.concept_vectors[-len(vectors) :] = functional.normalize(vectors - model.concept_centre)
     model.scaler.fit(torch.cat(frames))
+    if start:
+        take_over(model, start)
 
     paired, lone = len(data.train), len(groups) - len(data.lone)
     stand_ins: tuple[Tensor, FrameNoise] | None = None
@@ -51,13 +56,39 @@ def prepare(
         summaries = summarise(videos)
         embedded = texts.embed(summaries[:paired] + summaries[lone:], progress, "embedding captions")
         stand_ins = fit_stand_ins(frames, embedded[:paired], embedded[paired:])
-    return model.to(device), Examples(model, videos[:paired] + videos[lone:], frames, stand_ins)
+    footage = [video.footage for video in data.train]
+    examples = Examples(model.to(device), videos[:paired] + videos[lone:], footage, stand_ins)
+    if recipe.clustered:
+        from divcap.features.sentences import SentenceEmbedder
+        from divcap.training.clustering import cluster_captions
+
+        embedder = SentenceEmbedder(recipe.sentence_model, device)
+        examples.clusters = cluster_captions(
+            groups[:paired] + data.lone, recipe.references, embedder, progress
+        )
+    return model, examples
+
+
+def _words(captions: list[list[str]], recipe: Recipe, start: Network | None) -> tuple[Vocabulary, Concepts]:
+    vocabulary = Vocabulary.build(captions, recipe.min_word_count, recipe.vocabulary)
+    concepts = Concepts.build(captions, vocabulary, recipe.concepts)
+    if start:
+        return extend_words(start, captions, vocabulary, concepts)
+    if len(concepts) < 2:
+        raise DivcapError(
+            f"the training captions have {len(concepts)} nouns and verbs that occur at least "
+            f"{recipe.min_word_count} times (min_word_count); training needs two, in a language with spaces"
+        )
+    return vocabulary, concepts
 
 
 def _text_encoder(data: Dataset, device: torch.device) -> TextEncoder:
-    folder = model_files(data.stream.encoder, data.stream.revision)
-    if not has_text_side(folder):
+    stream = data.streams["appearance"]
+    if data.lone and "motion" in data.streams:
+        raise UsageError("--text cannot stand in for motion features; train on appearance alone")
+    folder = model_files(stream.encoder, stream.revision) if stream.encoder else None
+    if folder is None or not has_text_side(folder):
         remedy = "--set zero_shot=false --set word_vectors=openai-community/gpt2"
         need = "--text needs" if data.lone else f"this recipe, unless you add {remedy}, needs"
-        raise UsageError(f"{need} an encoder with a SigLIP text side, and {data.stream.encoder} has none")
+        raise UsageError(f"{need} an encoder with a SigLIP text side, not {stream.describe()}")
     return TextEncoder(folder, str(device))

@@ -9,7 +9,7 @@ from typing import Any
 
 from divcap.errors import InputError, UsageError
 from divcap.features import DEFAULT_ENCODER
-from divcap.models.config import ModelConfig, count, share
+from divcap.models.config import ModelConfig, choice, count, share
 
 _BUILT_IN = Path(__file__).parent / "recipes"
 _LARGEST_FILE = 1 << 20
@@ -17,15 +17,20 @@ _LARGEST_FILE = 1 << 20
 
 @dataclass(frozen=True)
 class Recipe(ModelConfig):
-    """A model's settings and those of its training. docs/training.md explains each key."""
+    """A model's settings and those of its training. docs/recipes.md explains each key."""
 
     encoder: str = DEFAULT_ENCODER
+    motion: str = ""
+    object_detector: str = "facebook/detr-resnet-50"
     frames: int = count(8)
     min_word_count: int = count(2)
     vocabulary: int = count(30000)
     concepts: int = count(1000)
     word_vectors: str = "openai-community/gpt2"
     references: int = count(20)
+    clustered: bool = False
+    sentence_model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    validation_videos: int = count(500)
     validation_share: float = share(0.1)
     calibration_share: float = share(0.0)
 
@@ -37,7 +42,9 @@ class Recipe(ModelConfig):
     min_steps: int = 0
     batch_size: int = count(32)
     learning_rate: float = 8e-5
-    schedule: str = "constant"
+    schedule: str = choice("constant", "one-cycle", "decay")
+    learning_rate_decay: float = share(0.8, whole=True)
+    scheduled_sampling: float = share(0.0, whole=True)
     weight_decay: float = 0.01
     averaging: float = share(0.0)
     frame_noise: float = 0.0
@@ -46,13 +53,26 @@ class Recipe(ModelConfig):
     classification_weight: float = 1.0
     diversity_weight: float = 0.5
     seed: int = 0
+    mixed_precision: bool = True
+    tensorboard: bool = False
+
+    teacher: str = ""
+    teacher_query: str = choice("prefix", "masked")
+    teacher_steps: int = 1000
+    teacher_k: int = count(50)
+    teacher_temperature: float = 2.0
+    teacher_weight: float = share(0.3, whole=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.detector_folds == 1:
             raise UsageError("recipe key 'detector_folds' must be 0 (none) or at least 2")
-        if self.schedule not in ("constant", "one-cycle"):
-            raise UsageError(f"recipe key 'schedule' must be constant or one-cycle, not '{self.schedule}'")
+        if not self.teacher_temperature:
+            raise UsageError("recipe key 'teacher_temperature' must be above 0")
+        if self.scheduled_sampling and self.architecture != "org-trl":
+            raise UsageError("recipe key 'scheduled_sampling' needs architecture = \"org-trl\"")
+        if self.validation_videos < 2:
+            raise UsageError("recipe key 'validation_videos' must be at least 2")
         if self.zero_shot and self.word_vectors != "encoder":
             raise UsageError("recipe key 'zero_shot' needs word_vectors = \"encoder\"")
 
@@ -68,15 +88,15 @@ def built_in_recipes() -> list[str]:
 
 
 def load_recipe(source: str | Path = "default", overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """A file holds only the keys that differ from its `base`, a built-in recipe (`default` unless it says)."""
+    """A file holds the keys that differ from its `base`, a built-in recipe (`default` unless it says)."""
     if str(source) in built_in_recipes():
-        settings = _read(_BUILT_IN / f"{source}.toml")
+        settings = _built_in(str(source))
     elif Path(source).is_file():
         settings = _read(Path(source))
         base = settings.pop("base", "default")
         if base not in built_in_recipes():
             raise UsageError(f"{source}: base '{base}' is not one of {', '.join(built_in_recipes())}")
-        settings = _read(_BUILT_IN / f"{base}.toml") | _checked(settings, f"{source}: ")
+        settings = _built_in(base) | _checked(settings, f"{source}: ")
     else:
         raise UsageError(
             f"'{source}' is neither a file nor a built-in recipe ({', '.join(built_in_recipes())})"
@@ -99,6 +119,11 @@ def parse_overrides(assignments: list[str]) -> dict[str, Any]:
         except tomllib.TOMLDecodeError:
             overrides[key] = text
     return overrides
+
+
+def _built_in(name: str) -> dict[str, Any]:
+    settings = _read(_BUILT_IN / f"{name}.toml")
+    return (_built_in(settings.pop("base")) if "base" in settings else {}) | settings
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,18 @@ from filelock import FileLock, Timeout
 
 from divcap.describing import Describer
 from divcap.errors import InputError, name_a_few
-from divcap.hardware import choose_device
-from divcap.models.folder import SETTINGS, VOCABULARY, WEIGHTS, load_model, save_model
-from divcap.models.scg_sp import ScgSp
+from divcap.models.folder import SETTINGS, VOCABULARY, WEIGHTS, StoredModel, load_model, save_model
+from divcap.models.network import Network
 from divcap.progress import SILENT, Progress
 from divcap.ranking import Ranker
 from divcap.training.checkpoint import CHECKPOINT, RunState, read_run_state, restore, save_checkpoint
 from divcap.training.dataset import Dataset, Sources, load_dataset
+from divcap.training.logs import Log
 from divcap.training.preparation import prepare
+from divcap.training.processes import Processes
 from divcap.training.recipe import Recipe
 from divcap.training.trainer import Trainer
-from divcap.training.validation import calibrate, merit, validate
+from divcap.training.validation import calibrate, merit, output_entropy, validate
 
 _SECONDS_BETWEEN_CHECKPOINTS = 120
 _LOCK = ".training.lock"
@@ -32,7 +33,7 @@ _AGAIN = "use another folder, or add --overwrite to replace it"
 
 @dataclass(frozen=True)
 class Outcome:
-    """The kept model's validation scores, and how many videos could not be read."""
+    """The kept model's validation scores (none outside the main process), and how many videos failed."""
 
     scores: dict[str, float]
     unreadable: int
@@ -43,26 +44,42 @@ def train(
     sources: Sources,
     folder: Path,
     *,
+    start: StoredModel | None = None,
     device: str = "auto",
     overwrite: bool = False,
     progress: Progress = SILENT,
 ) -> Outcome:
-    """Train into `folder`, or carry on with the same run there. It holds the best model so far at all times."""
-    place = choose_device(device)
+    """Train into `folder`, or carry on with the same run there. It always holds the best model so far.
+
+    With `start`, that model is fine-tuned.
+    """
+    processes, log = Processes(device), Log(folder, tensorboard=recipe.tensorboard)
+    progress = progress if processes.is_main else SILENT
     earlier, finished = (None, None) if overwrite else _earlier_run(folder)
     if earlier and (changed := [k for k, v in asdict(recipe).items() if earlier.recipe.get(k, v) != v]):
         raise InputError(folder, f"holds a run with another {name_a_few(changed)}; {_AGAIN}")
-    with _lock(folder):
-        data = load_dataset(sources, recipe, device, progress)
-        state = earlier or RunState(asdict(recipe), data.digest())
-        if state.data != data.digest():
-            raise InputError(folder, f"holds a run on other videos or captions; {_AGAIN}")
-        if finished is not None:
+    processes.wait()
+    with _lock(folder) if processes.is_main else nullcontext():
+        with processes.main_first():
+            data = load_dataset(sources, recipe, str(processes.device), progress)
+            _check_start(start, data, sources)
+            digest = data.digest() + (f"+{start.identity}" if start else "")
+            state = earlier or RunState(asdict(recipe), digest)
+            if state.data != digest:
+                raise InputError(folder, f"holds a run on other videos or captions; {_AGAIN}")
+            run = None if finished else _Run(recipe, data, state, folder, start, processes, log, progress)
+        if run is None:
             progress.note(f"{folder} is already trained")
-            return Outcome(finished, data.unreadable)
-        run = _Run(recipe, data, state, folder, place, progress)
+            return Outcome(finished if finished and processes.is_main else {}, data.unreadable)
         run.start(resume=earlier is not None)
         return Outcome(run.finish(), data.unreadable)
+
+
+def _check_start(start: StoredModel | None, data: Dataset, sources: Sources) -> None:
+    for name, theirs in start.streams.items() if start else ():
+        if name not in data.streams or not theirs.interchangeable_with(data.streams[name]):
+            place = sources.features or sources.videos or sources.captions
+            raise InputError(place, f"the model to start from needs {name} features from {theirs.describe()}")
 
 
 class _Run:
@@ -72,15 +89,26 @@ class _Run:
         data: Dataset,
         state: RunState,
         folder: Path,
-        device: torch.device,
+        start: StoredModel | None,
+        processes: Processes,
+        log: Log,
         progress: Progress,
     ) -> None:
-        self._recipe, self._data, self._state = recipe, data, state
-        self._folder, self._device, self._progress = folder, device, progress
-        model, examples = prepare(data, recipe, device, progress)
-        self._trainer = Trainer(model, examples, recipe)
+        self._recipe, self._data, self._state, self._folder = recipe, data, state, folder
+        self._processes, self._log, self._progress = processes, log, progress
+        self._is_new = start is None
+        model, examples = prepare(data, recipe, processes.device, progress, start.network if start else None)
+        teacher = None
+        if recipe.teacher:
+            from divcap.training.teacher import soft_targets
+
+            teacher = soft_targets(examples.captions(), model.vocabulary, recipe, processes.device, progress)
+        self._trainer = Trainer(model, examples, recipe, processes, teacher)
         self._saved_at = time.monotonic()
-        self._ranker = Ranker.from_captions([video.captions for video in data.train] + data.lone)
+        if start:
+            self._ranker = Ranker.from_arrays({name: array.numpy() for name, array in start.ranking.items()})
+        else:
+            self._ranker = Ranker.from_captions([video.captions for video in data.train] + data.lone)
         self._sizes = {
             "training videos": len(data.train),
             "videos with captions alone": len(data.lone),
@@ -88,6 +116,7 @@ class _Run:
             "validation videos": len(data.validation),
             "words": len(model.vocabulary),
             "concepts": len(model.concepts),
+            "parameters": sum(parameter.numel() for parameter in model.parameters()),
             "steps": self._trainer.steps,
         }
         progress.note(", ".join(f"{count} {name}" for name, count in self._sizes.items() if count))
@@ -96,18 +125,22 @@ class _Run:
         if resume:
             restore(self._folder / CHECKPOINT, self._trainer, self._trainer.optimizer)
             self._progress.note(f"resuming at step {self._state.step} of {self._trainer.steps}")
+            self._processes.wait()
         else:
-            self._trainer.begin(self._progress)
+            self._trainer.begin(self._progress, is_new=self._is_new)
             self._checkpoint()
 
     def finish(self) -> dict[str, float]:
         for epoch in range(len(self._state.history) + 1, self._recipe.epochs + 1):
             self._train_epoch(epoch)
-        stored = load_model(self._folder).network.to(self._device)
+        if not self._processes.is_main:
+            return {}
+        stored = load_model(self._folder)
+        network, scores = stored.network.to(self._processes.device), stored.training["validation"]
         if self._data.calibration:
-            self._ranker = calibrate(Describer(stored, self._ranker), self._data.calibration, self._progress)
-        scores = validate(Describer(stored, self._ranker), self._data.validation, self._progress)
-        self._save(stored, scores, finished=True)
+            self._ranker = calibrate(Describer(network, self._ranker), self._data.calibration, self._progress)
+            scores |= validate(Describer(network, self._ranker), self._data.validation, self._progress)
+        self._save(network, scores, finished=True)
         (self._folder / CHECKPOINT).unlink()
         return scores
 
@@ -122,13 +155,18 @@ class _Run:
             state.step = step + 1
             if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
                 self._checkpoint()
+        if not self._processes.is_main:
+            return
         losses = {f"{name}_loss": round(total / (last - first), 2) for name, total in state.loss_sums.items()}
-        scores = validate(Describer(trainer.average, self._ranker), self._data.validation, self._progress)
+        network, videos = trainer.current(), self._data.validation
+        scores = validate(Describer(network, self._ranker), videos, self._progress)
+        scores["entropy"] = output_entropy(network, videos, self._recipe)
         is_best = all(merit(scores) >= merit(entry) for entry in state.history)
-        state.history.append({"epoch": epoch} | losses | scores)
+        state.history.append({"epoch": epoch} | trainer.rates(last - 1) | losses | scores)
         state.loss_sums = {}
         if is_best:
-            self._save(trainer.average, scores, finished=False)
+            self._save(network, scores, finished=False)
+        self._log.write(state.history)
         self._checkpoint()
         self._progress.note(
             f"{label}: caption loss {losses['caption_loss']:.1f}; {describe_scores(scores)}"
@@ -136,21 +174,23 @@ class _Run:
         )
 
     def _checkpoint(self) -> None:
-        save_checkpoint(self._folder / CHECKPOINT, self._state, self._trainer, self._trainer.optimizer)
+        if self._processes.is_main:
+            save_checkpoint(self._folder / CHECKPOINT, self._state, self._trainer, self._trainer.optimizer)
         self._saved_at = time.monotonic()
 
-    def _save(self, network: ScgSp, scores: dict[str, float], *, finished: bool) -> None:
+    def _save(self, network: Network, scores: dict[str, float], *, finished: bool) -> None:
         state = self._state
         facts: dict[str, Any] = {"finished": finished, "recipe": state.recipe, "data": state.data}
         facts |= {"sizes": self._sizes, "validation": scores, "history": state.history}
         ranking = {name: torch.tensor(array) for name, array in self._ranker.to_arrays().items()}
-        save_model(self._folder, network, self._data.stream, ranking, facts)
+        save_model(self._folder, network, self._data.streams, ranking, facts)
 
 
 def describe_scores(scores: dict[str, float]) -> str:
     return (
         f"validation CIDEr top-1 {scores['top1_cider']:.1f}, oracle {scores['oracle_cider']:.1f}, "
-        f"mean {scores['mean_cider']:.1f}; self-CIDEr {scores['self_cider']:.1f}"
+        f"mean {scores['mean_cider']:.1f}; self-CIDEr {scores['self_cider']:.1f}; "
+        f"entropy {scores['entropy']:.2f}"
     )
 
 

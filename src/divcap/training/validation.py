@@ -1,28 +1,56 @@
 """Measuring a network on held-out videos, and fitting its ranker on others."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
 
 from divcap.describing import Describer
 from divcap.metrics import evaluate
 from divcap.metrics.cider import CiderScorer
+from divcap.models.network import Network
 from divcap.progress import Progress
 from divcap.ranking import Ranker
+from divcap.text.tokens import tokenize
 from divcap.training.dataset import Video
+from divcap.training.examples import Examples
+from divcap.training.objective import attempt
+from divcap.training.recipe import Recipe
+
+# Enough to follow the entropy from epoch to epoch.
+_REFERENCES_FOR_ENTROPY = 2
 
 
 def validate(describer: Describer, videos: Sequence[Video], progress: Progress) -> dict[str, float]:
-    """CIDEr and diversity with one caption for each slot."""
-    n = describer.network.config.slots
-    predictions = {
-        str(index): [caption.text for caption in describer.captions(describer.look(video.frames), n)] or [""]
-        for index, video in enumerate(progress.track(videos, "validating"))
-    }
+    """CIDEr and diversity with as many captions as slots, and how many of the slots' own sentences differ."""
+    predictions, distinct = {}, 0
+    for index, video in enumerate(progress.track(videos, "validating")):
+        sighting = describer.look(video.footage)
+        pool, leaders = describer.candidates(sighting)
+        captions = describer.choose(sighting, pool, describer.network.config.slots) if pool else ()
+        predictions[str(index)] = [caption.text for caption in captions] or [""]
+        distinct += len(set(leaders))
     scores = evaluate(predictions, _references(videos), meteor=False).scores
-    ciders = {
+    found = {
         f"{group}_cider": scores.get(group, scores["top1"])["cider"] for group in ("top1", "oracle", "mean")
     }
-    ciders["self_cider"] = scores.get("diversity", {}).get("self_cider")
-    return {name: round(value or 0.0, 2) for name, value in ciders.items()}
+    found["self_cider"] = scores.get("diversity", {}).get("self_cider")
+    found["distinct_slots"] = distinct / len(videos)
+    return {name: round(value or 0.0, 2) for name, value in found.items()}
+
+
+@torch.no_grad()
+def output_entropy(model: Network, videos: Sequence[Video], recipe: Recipe) -> float:
+    """The mean of H = -Σ p log p over the next-token distributions along the references, in nats."""
+    captions = [list(map(tokenize, video.captions[:_REFERENCES_FOR_ENTROPY])) for video in videos]
+    examples, entropies = Examples(model, captions, [video.footage for video in videos]), []
+    torch.manual_seed(0)
+    for indices in torch.arange(len(videos)).split(recipe.batch_size):
+        batch = examples.batch(indices.tolist(), _REFERENCES_FOR_ENTROPY, drop=False)
+        seen = replace(batch.seen, detections=model.detect(batch.seen.frames, batch.seen.real))
+        logits = attempt(model, replace(batch, seen=seen), replace(recipe, sampled_words=0)).reading.logits
+        entropies.append(torch.special.entr(logits.softmax(1)).sum(1))
+    return round(torch.cat(entropies).mean().item(), 3)
 
 
 def merit(scores: dict[str, float]) -> float:
@@ -35,7 +63,7 @@ def calibrate(describer: Describer, videos: Sequence[Video], progress: Progress)
     scorer = CiderScorer(_references(videos))
     pools, ciders = [], []
     for index, video in enumerate(progress.track(videos, "calibrating scores")):
-        pool, _ = describer.candidates(describer.look(video.frames))
+        pool, _ = describer.candidates(describer.look(video.footage))
         if pool is not None:
             pools.append(pool)
             ciders.append(scorer.score(str(index), pool.texts))

@@ -1,0 +1,68 @@
+"""Starting from a trained model, with room made for the new data's words and concepts."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import torch
+
+from divcap.errors import UsageError
+from divcap.models.folder import StoredModel
+from divcap.models.network import Network
+from divcap.text.concepts import Concepts
+from divcap.text.vocabulary import UNKNOWN, Vocabulary
+
+# A full learning rate on a few videos would wipe out what the model knows of all others.
+_SLOWDOWN = 0.2
+_BY_WORD = ("word_vectors", "word_bias", "text_vectors", "text_bias")
+_BY_CONCEPT = ("concept_vectors", "concept_prior", "concept_output.", "detector.output.", "detector.gain")
+# By Zipf's law, the share of a corpus that the word of rank r has is about this over r.
+_ZIPF = 0.1
+
+
+def inherited_settings(start: StoredModel) -> dict[str, Any]:
+    """The recipe keys that a run from `start` takes from it."""
+    recipe, streams = start.training.get("recipe", {}), start.streams
+    settings = asdict(start.network.config) | {"frames": streams["appearance"].frames}
+    for key, name in (("encoder", "appearance"), ("motion", "motion"), ("object_detector", "objects")):
+        settings |= {key: streams[name].encoder} if name in streams else {}
+    settings |= {key: recipe[key] for key in ("word_vectors", "graded_labels") if key in recipe}
+    return settings | ({"learning_rate": recipe["learning_rate"] * _SLOWDOWN} if recipe else {})
+
+
+def extend_words(
+    old: Network, captions: Sequence[Sequence[str]], vocabulary: Vocabulary, concepts: Concepts
+) -> tuple[Vocabulary, Concepts]:
+    """The old words and concepts, joined with those of the new `captions`. A word keeps its concept."""
+    counts = Counter(word for caption in captions for word in caption)
+    shares = {word: _ZIPF / rank for rank, word in enumerate(old.vocabulary.words[UNKNOWN + 1 :], 1)}
+    for word in vocabulary.words[UNKNOWN + 1 :]:
+        shares[word] = shares.get(word, 0) + counts[word] / counts.total()
+    words = [*vocabulary.words[: UNKNOWN + 1], *sorted(shares, key=lambda word: -shares[word])]
+    forms = dict(old.concepts.forms)
+    for name, ours in concepts.forms.items():
+        if new := tuple(word for word in ours if word not in old.concepts.of_word):
+            forms[name] = forms.get(name, ()) + new
+    return Vocabulary(words), Concepts(forms)
+
+
+@torch.no_grad()
+def take_over(new: Network, old: Network) -> None:
+    """Copy the old weights in. A new word or concept starts as an average one, but keeps its word vector."""
+    word_rows = torch.tensor([new.vocabulary.ids[word] for word in old.vocabulary.words])
+    theirs = old.state_dict()
+    for name, ours in new.state_dict().items():
+        rows: torch.Tensor | slice | None = None
+        if name.endswith(_BY_WORD):
+            rows = word_rows
+        elif name.startswith(_BY_CONCEPT):
+            rows = slice(len(old.concepts))
+        if name not in theirs or (ours if rows is None else ours[rows]).shape != theirs[name].shape:
+            raise UsageError(f"a recipe key changes the shape of the model to start from (at '{name}')")
+        if rows is None:
+            ours.copy_(theirs[name])
+            continue
+        if name != "concept_vectors":
+            ours.copy_(theirs[name].mean(0).expand_as(ours))
+        ours[rows] = theirs[name]

@@ -1,0 +1,179 @@
+"""Teacher-recommended learning: a language model that never sees the video proposes each next word."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+
+from divcap.errors import UsageError
+from divcap.features.hub import model_files, weights_fingerprint
+from divcap.features.language import LanguageModel, load_language_model
+from divcap.files import atomic_path, cache_folder
+from divcap.hardware import mixed_precision
+from divcap.progress import Progress
+from divcap.text.vocabulary import UNKNOWN, Vocabulary
+from divcap.training.optimisation import adamw, one_cycle, set_learning_rate
+from divcap.training.recipe import Recipe
+from divcap.training.soft_targets import SoftTargets
+
+# At least this many words are cached for each position, so that a sweep of k reuses one file.
+_CACHED_WORDS = 100
+_CAPTIONS_PER_STEP = 32
+_CAPTIONS_PER_QUERY = 64
+_INPUTS_PER_PASS = 128
+_LEARNING_RATE = 2e-4
+
+
+@dataclass(frozen=True)
+class _Query:
+    """The model reads `pieces`, and its output at `places[i]` is its opinion on position `positions[i]`."""
+
+    pieces: list[int]
+    places: list[int]
+    positions: list[int]
+
+
+class Teacher:
+    """Gives logits over the caption vocabulary.
+
+    A word gets the logit of its first piece. Words that share one split its probability by their frequency.
+    """
+
+    def __init__(
+        self, loaded: LanguageModel, vocabulary: Vocabulary, counts: Tensor, *, by_prefix: bool
+    ) -> None:
+        if loaded.causal and not by_prefix:
+            raise UsageError("teacher_query = masked needs a masked language model, such as BERT")
+        self.model, self._loaded, self._by_prefix = loaded.model, loaded, by_prefix
+        filler = loaded.pieces_of("something")
+        # A masked model never predicts its own end token, but it knows where a full stop goes.
+        ending = [loaded.end] if loaded.causal else loaded.pieces_of(".")
+        words = (loaded.pieces_of(word) or filler for word in vocabulary.words[UNKNOWN + 1 :])
+        self._pieces = [ending, filler, *words]
+        self._firsts, self._column = torch.tensor([p[0] for p in self._pieces]).unique(return_inverse=True)
+        counts = (counts + 0.5).index_fill(0, torch.tensor(UNKNOWN), 0)
+        totals = torch.zeros(len(self._firsts)).index_add(0, self._column, counts)
+        self._log_share = (counts / totals[self._column].clamp(min=0.5)).log()
+        # Only the pieces that start a word are ever needed, and the rest would be a third of the work.
+        whole = self.model.get_output_embeddings()
+        output = nn.Linear(whole.in_features, len(self._firsts))
+        output.weight.data = whole.weight.detach()[self._firsts]
+        output.bias.data = torch.zeros(len(self._firsts)) if whole.bias is None else whole.bias[self._firsts]
+        name = next(name for name, module in self.model.named_modules() if module is whole)
+        self.model.set_submodule(name, nn.Identity())
+        self.output = output
+
+    def logits(self, captions: Sequence[Sequence[int]]) -> Tensor:
+        """(positions, vocabulary) for captions of word ids that close with END."""
+        queries = sorted(self._queries(captions), key=lambda query: len(query.pieces))
+        passes = range(0, len(queries), _INPUTS_PER_PASS)
+        logits = torch.cat([self._ask(queries[first : first + _INPUTS_PER_PASS]) for first in passes])
+        order = torch.tensor([position for query in queries for position in query.positions]).argsort()
+        return logits[order][:, self._column] + self._log_share.to(logits.device)
+
+    def tune(self, captions: Sequence[Sequence[int]], steps: int, progress: Progress) -> None:
+        """Fine-tune on the very queries that will be asked."""
+        trained = nn.ModuleList([self.model, self.output]).requires_grad_(True).train()
+        self.model.get_input_embeddings().requires_grad_(False)
+        optimizer = adamw(trained, _LEARNING_RATE, 0.01)
+        for step in progress.track(range(steps), "tuning the teacher"):
+            drawn = [captions[index] for index in torch.randint(len(captions), (_CAPTIONS_PER_STEP,))]
+            queries = list(self._queries(drawn))
+            words = torch.tensor([word for caption in drawn for word in caption])
+            if not self._loaded.causal:
+                # A masked model needs a pass for every word, so a step takes only some.
+                queries = [queries[index] for index in torch.randperm(len(queries))[: 2 * _CAPTIONS_PER_STEP]]
+            logits = self._ask(queries)
+            targets = self._column[words[[position for query in queries for position in query.positions]]]
+            optimizer.zero_grad()
+            functional.cross_entropy(logits, targets.to(logits.device)).backward()
+            nn.utils.clip_grad_norm_(trained.parameters(), 1.0)
+            set_learning_rate(optimizer, _LEARNING_RATE * one_cycle(step, steps))
+            optimizer.step()
+        trained.requires_grad_(False).eval().zero_grad()
+
+    def _queries(self, captions: Sequence[Sequence[int]]) -> Iterator[_Query]:
+        tokenizer, position = self._loaded.tokenizer, 0
+        opening = (
+            (tokenizer.bos_token_id or self._loaded.end) if self._loaded.causal else tokenizer.cls_token_id
+        )
+        for caption in captions:
+            pieces, starts = [opening], []
+            for word in caption:
+                starts.append(len(pieces))
+                pieces += self._pieces[word]
+            positions = list(range(position, position := position + len(caption)))
+            if self._loaded.causal:
+                yield _Query(pieces[: starts[-1]], [start - 1 for start in starts], positions)
+                continue
+            for start, stop, place in zip(starts, [*starts[1:], len(pieces)], positions, strict=True):
+                # A second mask keeps the end token from announcing that the sentence stops here.
+                rest = [tokenizer.mask_token_id] if self._by_prefix else pieces[stop:]
+                yield _Query(
+                    [*pieces[:start], tokenizer.mask_token_id, *rest, self._loaded.end], [start], [place]
+                )
+
+    def _ask(self, queries: Sequence[_Query]) -> Tensor:
+        device = self.output.weight.device
+        pieces = pad_sequence([torch.tensor(query.pieces) for query in queries], True, -1).to(device)
+        with mixed_precision(device):
+            states = self.model(input_ids=pieces.clamp(min=0), attention_mask=(pieces >= 0).long()).logits
+            rows = [row for row, query in enumerate(queries) for _ in query.places]
+            return self.output(states[rows, [place for query in queries for place in query.places]]).float()
+
+
+def soft_targets(
+    captions: Sequence[Sequence[int]],
+    vocabulary: Vocabulary,
+    recipe: Recipe,
+    device: torch.device,
+    progress: Progress,
+) -> SoftTargets:
+    """They depend on the captions and the teacher alone, so they are computed once and cached."""
+    kept = min(max(recipe.teacher_k, _CACHED_WORDS), len(vocabulary) - 1)
+    teacher_weights = weights_fingerprint(model_files(recipe.teacher))
+    key = [teacher_weights, recipe.teacher_query, recipe.teacher_steps, kept, vocabulary.words, captions]
+    path = cache_folder() / f"teacher-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]}.safetensors"
+    try:
+        cached = load_file(path)
+    except (OSError, SafetensorError):
+        cached = _compute(captions, vocabulary, recipe, kept, device, progress)
+        with atomic_path(path) as temporary:
+            save_file(cached, temporary)
+    return SoftTargets(cached["words"], cached["logits"], recipe.teacher_k, recipe.teacher_temperature)
+
+
+def _compute(
+    captions: Sequence[Sequence[int]],
+    vocabulary: Vocabulary,
+    recipe: Recipe,
+    kept: int,
+    device: torch.device,
+    progress: Progress,
+) -> dict[str, Tensor]:
+    torch.manual_seed(0)
+    counts = torch.tensor([word for caption in captions for word in caption]).bincount(
+        minlength=len(vocabulary)
+    )
+    loaded = load_language_model(recipe.teacher)
+    teacher = Teacher(loaded, vocabulary, counts, by_prefix=recipe.teacher_query == "prefix")
+    nn.ModuleList([teacher.model, teacher.output]).to(device)
+    teacher.tune(captions, recipe.teacher_steps, progress)
+    # Captions of one length are asked together, and equal ones once.
+    distinct = sorted(set(map(tuple, captions)), key=lambda caption: (len(caption), caption))
+    best: dict[tuple[int, ...], tuple[Tensor, Tensor]] = {}
+    with torch.no_grad():
+        for first in progress.track(range(0, len(distinct), _CAPTIONS_PER_QUERY), "asking the teacher"):
+            group = distinct[first : first + _CAPTIONS_PER_QUERY]
+            logits, words = teacher.logits(group).log_softmax(1).topk(kept)
+            parts = (part.cpu().split(list(map(len, group))) for part in (words.int(), logits.half()))
+            best |= zip(group, zip(*parts, strict=True), strict=True)
+    all_words, all_logits = zip(*(best[tuple(caption)] for caption in captions), strict=True)
+    return {"words": torch.cat(all_words), "logits": torch.cat(all_logits)}
