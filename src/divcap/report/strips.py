@@ -84,11 +84,13 @@ def _fill(entries: Sequence[Entry], path: str, parts: Iterable[Frames | VideoErr
             cause = part.cause
             continue
         aspect = aspect or _aspect_of(path)
-        for entry in entries:
+        for entry in (entry for entry in entries if entry.strip is None):
             start, end = entry.first.start or 0, entry.first.end or 0
             is_whole = entry.first.scene is None
+            if not is_whole and start > part.end:
+                continue
             inside = [n for n, time in enumerate(part.times) if is_whole or start - 1e-3 <= time < end - 1e-3]
-            if inside and entry.strip is None:
+            if inside:
                 entry.strip = _strip(part.pixels[inside], tuple(part.times[n] for n in inside), aspect)
     for entry in entries:
         entry.why_no_strip = None if entry.strip else cause

@@ -41,7 +41,12 @@ class Guard:
         headers = Headers(scope=scope)
         exchange = _Exchange(headers, receive, send, self._settings.idle_seconds)
         app = self._refusal(scope["method"], headers) or self._app
-        await app(scope, exchange.receive, exchange.send)
+        try:
+            await app(scope, exchange.receive, exchange.send)
+        except asyncio.CancelledError:
+            # Only a shutdown cancels a request, and uvicorn would answer 500 and print a traceback.
+            if not exchange.is_answered:
+                await refuse(503, "the server is shutting down")(scope, receive, send)
 
     def _refusal(self, method: str, headers: Headers) -> Response | None:
         if (token := self._settings.token) is not None:
@@ -71,7 +76,7 @@ class _Exchange:
 
     def __init__(self, headers: Headers, receive: Receive, send: Send, idle_seconds: float) -> None:
         self._receive, self._send, self._idle_seconds = receive, send, idle_seconds
-        self._has_ended = False
+        self._has_ended = self.is_answered = False
         self._is_sending = headers.get("expect", "").lower() != "100-continue"
 
     async def receive(self) -> Message:
@@ -93,4 +98,5 @@ class _Exchange:
                 async with asyncio.timeout(_DRAIN_SECONDS):
                     while self._is_sending and not self._has_ended:
                         await self.receive()
+            self.is_answered = True
         await self._send(message)

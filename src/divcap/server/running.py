@@ -7,7 +7,7 @@ from starlette.types import ASGIApp
 
 from divcap.errors import DivcapError
 
-_SECONDS_TO_FINISH = 5
+_SECONDS_TO_FINISH = 3
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -1,0 +1,66 @@
+from clips import shot, write_video
+from report.browsing import HOSTILE, expect, fits_a_phone
+from report.result_files import result, write_results
+
+from divcap.report import make_report
+
+
+def show(page, folder, *files, **options):
+    (folder / "report.html").write_text(make_report(*files, **options), encoding="utf-8")
+    page.goto((folder / "report.html").as_uri())
+
+
+def test_five_thousand_videos_are_paged_filtered_and_sorted(page, tmp_path):
+    results = [
+        result(
+            f"/v/{n}.mp4",
+            "dogs run",
+            score=n * 7 % 5000 / 5000,
+            concepts={"run" if n % 1000 else "dog": n / 5000},
+        )
+        for n in range(5000)
+    ]
+    results += [result("/v/broken.mp4", error="no video stream")]
+    show(page, tmp_path, write_results(tmp_path / "r.jsonl", results), frames=0)
+    names = page.locator(".card h2")
+    expect(names).to_have_text([f"{n}.mp4" for n in range(25)])
+    page.get_by_role("button", name="Next").press("Enter")
+    expect(names.first).to_have_text("25.mp4")
+
+    page.get_by_label("Concepts", exact=True).fill("Dog")
+    expect(names).to_have_text([f"{n}.mp4" for n in (4000, 3000, 2000, 1000, 0)])
+    expect(page.locator("mark")).to_have_text(["dogs"] * 5)
+    page.get_by_label("Sort by").select_option(label="Score, highest first")
+    expect(names).to_have_text([f"{n}.mp4" for n in (2000, 4000, 1000, 3000, 0)])
+    page.get_by_role("button", name="dog", pressed=True).first.click()
+    expect(page.get_by_role("status")).to_have_text("5,001 of 5,001 match")
+    page.get_by_label("Sort by").select_option(label="Score, lowest first")
+    expect(names.first).to_have_text("0.mp4")
+
+    page.get_by_label("Only failures").check()
+    expect(page.locator(".card .error")).to_have_text(["Failed: no video stream"])
+    page.get_by_label("File name").fill("4999")
+    expect(names).to_have_count(0)
+
+
+def test_hostile_text_stays_text_and_frames_outlive_the_video(page, tmp_path):
+    video = write_video(tmp_path / f"{HOSTILE}.mp4", shot(0))
+    text = f"</script>{HOSTILE}"
+    one = result(video, text, concepts={text: 0.5}, warnings=(text,), signature=text)
+    first = write_results(tmp_path / f"{HOSTILE}.jsonl", [one])
+    second = write_results(tmp_path / "second.jsonl", [result(video, error=text)])
+    write_results(references := tmp_path / "references.jsonl", [one])
+    show(page, tmp_path, first, second, references=references)
+    video.unlink()
+    page.reload()
+
+    expect(page.locator(".card h2")).to_have_text(video.name)
+    expect(page.locator(".card h3")).to_have_text([first.name, second.name])
+    for place in (".text", ".concept span", ".card .warning", ".references li", "th small >> nth=0"):
+        expect(page.locator(place)).to_have_text(text)
+    expect(page.locator(".error")).to_have_text(f"Failed: {text}")
+    assert page.title().startswith(first.name)
+    assert page.locator("img").evaluate("image => image.decode().then(() => image.naturalWidth)") > 400
+    left, right = (column.bounding_box() for column in page.locator(".columns section").all())
+    assert left["y"] == right["y"] and left["x"] < right["x"]
+    assert fits_a_phone(page)

@@ -1,0 +1,1 @@
+from batch.conftest import divcap  # noqa: F401

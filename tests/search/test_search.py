@@ -1,0 +1,114 @@
+import json
+import math
+
+import numpy as np
+import pytest
+from metrics.test_sentence_embedder import folder as sentence_model  # noqa: F401
+from report.result_files import result, write_results
+
+from divcap.search import SearchIndex, catalogue, index
+
+
+class CountingWords:
+    """A sentence's vector counts these words. It notes what it embeds, and can press Ctrl-C."""
+
+    name = "words"
+
+    def __init__(self, words="dog cat beach sofa runs", stop_at=None):
+        self.words, self.seen, self.stop_at = words.split(), [], stop_at
+
+    def embed(self, sentences):
+        if self.stop_at in sentences:
+            raise KeyboardInterrupt
+        self.seen += [text for text in sentences if text != index._PROBE]
+        counts = np.array([[text.count(word) for word in self.words] for text in sentences], np.float32)
+        return counts / np.linalg.norm(counts, axis=1, keepdims=True)
+
+
+RESULTS = [
+    result("/a.mp4", "cat sofa", "cat"),
+    result("/b.mp4", "dog", "dog beach", scene=3, start=61.5, end=64.0),
+    result("/c.mp4", "dog", "dog sofa"),
+    result("/broken.mp4", error="empty"),
+]
+
+
+@pytest.fixture
+def file(tmp_path, monkeypatch):
+    monkeypatch.setenv("DIVCAP_CACHE", str(tmp_path / "cache"))
+    return write_results(tmp_path / "r.jsonl", RESULTS)
+
+
+def embedded_on_opening(file, **settings):
+    embedder = CountingWords(**settings)
+    found = SearchIndex.open(file, embedder)
+    seen = list(embedder.seen)
+    assert found.search("beach", 1)[0].id == "b"
+    return seen
+
+
+def test_a_clip_is_found_by_a_caption_that_is_not_its_first(file):
+    hits = SearchIndex.open(file, CountingWords()).search("dog beach")
+    assert [hit.id for hit in hits] == ["b", "c", "a"]
+    assert (hits[0].caption, hits[0].scene, hits[0].start, hits[0].end) == ("dog beach", 3, 61.5, 64.0)
+    k = index.SHARPNESS
+    assert hits[0].score == pytest.approx(math.log((math.exp(k * 0.5**0.5) + math.exp(k)) / 2) / k, abs=1e-3)
+
+
+def test_the_index_is_kept_and_follows_the_file_and_the_model(file, monkeypatch):
+    assert len(embedded_on_opening(file)) == 5
+    with monkeypatch.context() as patch:
+        patch.delattr(catalogue.Catalogue, "read")
+        assert embedded_on_opening(file) == []
+    write_results(file, [result("/d.mp4", "cat runs"), *RESULTS[1:]])
+    assert embedded_on_opening(file) == ["cat runs"]
+    assert {hit.id for hit in SearchIndex.open(file, CountingWords()).search("cat")} == {"b", "c", "d"}
+    assert len(embedded_on_opening(file, words="beach sofa runs dog cat")) == 4
+
+
+def test_an_interrupted_index_carries_on(file, monkeypatch):
+    monkeypatch.setattr(index, "_TEXTS_PER_STEP", 2)
+    with pytest.raises(KeyboardInterrupt):
+        SearchIndex.open(file, CountingWords(stop_at="dog sofa"))
+    assert embedded_on_opening(file) == ["dog sofa"]
+
+
+def test_a_damaged_or_unwritable_index_costs_only_time(file, tmp_path, monkeypatch):
+    embedded_on_opening(file)
+    (stored,) = (tmp_path / "cache" / "search").iterdir()
+    stored.write_bytes(stored.read_bytes()[:-9])
+    assert len(embedded_on_opening(file)) == 5
+    monkeypatch.setenv("DIVCAP_CACHE", str(file))
+    assert len(embedded_on_opening(file)) == 5
+
+
+def test_the_command_prints_times_for_people_and_for_programs(divcap, tmp_path, sentence_model):  # noqa: F811
+    scene = result(tmp_path / "b.mp4", "a cat runs", scene=3, start=61.5, end=64.0)
+    write_results(tmp_path / "r.jsonl", [result("/a.mp4", "dog"), scene, RESULTS[-1]])
+    call = ("search", "a cat runs", "r.jsonl", "--sentence-model", sentence_model)
+    run = divcap(*call, "-n", 1)
+    assert run.out == "1.00  b.mp4  scene 3, 00:01:01.500 to 00:01:04.000\n      a cat runs\n"
+    assert "indexing 2 captions" in run.err and "not searched: 1 (broken)" in run.err
+    run = divcap(*call, "--format", "jsonl")
+    hits = [json.loads(line) for line in run.out.splitlines()]
+    assert [(hit["id"], hit["start"]) for hit in hits] == [
+        ("b", 61.5),
+        ("a", 0),
+    ] and "indexing" not in run.err
+
+
+@pytest.mark.parametrize(
+    ("query", "name", "status", "message"),
+    [
+        (" ?", "r.jsonl", 2, "has no words"),
+        ("dog " * 300, "r.jsonl", 2, "limit of 1,000 characters"),
+        ("dog", "absent", 1, "absent: cannot read"),
+        ("dog", ".", 1, "cannot read"),
+        ("dog", "table.csv", 1, "table.csv, line 1"),
+    ],
+    ids=["blank", "long", "absent", "folder", "table"],
+)
+def test_bad_calls_are_refused_before_a_model_is_looked_for(divcap, file, query, name, status, message):
+    file.with_name("table.csv").write_text("id,caption\n")
+    run = divcap("search", query, name, "--sentence-model", file.parent)
+    assert run.status == status and message in run.err
