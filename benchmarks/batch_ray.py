@@ -64,7 +64,7 @@ def main(caption: list[str]) -> None:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
     write_archive(Path("archive").absolute(), CLIPS, BROKEN)
-    encoder = load_model(Path(caption[-1])).stream.encoder
+    encoder = load_model(Path(caption[-1])).streams["appearance"].encoder
     extract = [sys.executable, "-m", "divcap", "extract", "archive", "--encoder", encoder]
     run("local captions", [*caption, "archive", "-o", "local.jsonl"])
     run("local features", [*extract, "-o", "local.store"])

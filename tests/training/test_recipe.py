@@ -50,5 +50,5 @@ def test_a_bad_file_is_named(tmp_path, text, message):
 
 
 def test_the_manual_lists_every_key():
-    manual = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/recipes.md").read_text(encoding="utf-8")
     assert {field.name for field in fields(Recipe)} <= set(re.findall(r"`(\w+)`", manual))

@@ -2,9 +2,8 @@ import json
 import shutil
 
 import pytest
-from tiny import train_model, write_data, write_scene
+from tiny import train_model, write_data
 
-from divcap import Captioner
 from divcap.errors import DivcapError, InputError
 from divcap.progress import Progress
 from divcap.training import run
@@ -49,16 +48,6 @@ def test_a_tiny_run_learns_and_keeps_its_best_epoch(tiny_model):
         "model.safetensors",
         "vocabulary.json",
     }
-
-
-def test_the_papers_recipe_learns_with_glove_vectors(tiny_data, tiny_encoder, tmp_path):
-    words = ["dog", "cat", "bird", "horse", "park", "kitchen"]
-    rows = (f"{word} " + " ".join("1" if word == other else "0" for other in words) for word in words)
-    (tmp_path / "glove.txt").write_text("\n".join(rows))
-    settings = {"word_vectors": str(tmp_path / "glove.txt"), "learning_rate": 0.01, "min_steps": 300}
-    model = train_model(tmp_path / "model", tiny_data, tiny_encoder, "scg-sp-lstm", **settings)
-    result = Captioner.load(model).caption(write_scene(tmp_path / "new.mp4", "bird", "park", seed=77))
-    assert "bird" in result.captions[0].text
 
 
 @pytest.mark.parametrize("stop_at", [0, 6])

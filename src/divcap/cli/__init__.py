@@ -7,6 +7,7 @@ import typer
 from divcap.cli.caption import caption
 from divcap.cli.convert import convert
 from divcap.cli.evaluate import evaluate
+from divcap.cli.experiment import experiment
 from divcap.cli.extract import extract
 from divcap.cli.report import report
 from divcap.cli.search import search
@@ -27,6 +28,7 @@ app.command()(convert)
 app.command()(extract)
 app.command()(train)
 app.command()(evaluate)
+app.command()(experiment)
 app.command()(report)
 app.command()(search)
 app.command()(serve)

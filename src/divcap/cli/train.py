@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 
 from divcap.cli import batch_options as shared
+from divcap.cli import training_options as data
 from divcap.cli.console import ConsoleProgress
-from divcap.errors import UsageError
 
 
 def train(
-    captions: Annotated[Path, typer.Option(metavar="FILE", help="The videos' captions, in any common form.")],
+    captions: data.Captions,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL_DIR", help="The model's folder.")],
     recipe: Annotated[
         str,
@@ -20,16 +20,10 @@ def train(
             help="A TOML file, or a name such as default, scg-sp-lstm or org-trl.",
         ),
     ] = "default",
-    videos: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of videos.")] = None,
-    features: Annotated[
-        Path | None, typer.Option(metavar="STORE", help="Their features, in place of --videos.")
-    ] = None,
-    text: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="More captions, without videos. Repeatable.")
-    ] = None,
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe key. Repeatable.")
-    ] = None,
+    videos: data.Videos = None,
+    features: data.Features = None,
+    text: data.Text = None,
+    settings: data.Settings = None,
     start: Annotated[
         str | None, typer.Option("--from", metavar="NAME|DIR", help="Fine-tune this model, such as default.")
     ] = None,
@@ -37,8 +31,7 @@ def train(
     device: shared.Device = "auto",
 ) -> None:
     """Train a captioner on your own videos. The same command carries on after an interruption."""
-    if (videos is None) == (features is None):
-        raise UsageError("give either --videos DIR or --features STORE")
+    data.require_one_source(videos, features)
     from divcap.training.recipe import load_recipe, parse_overrides
 
     overrides = parse_overrides(settings or [])

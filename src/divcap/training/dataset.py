@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,17 +70,52 @@ def load_dataset(sources: Sources, recipe: Recipe, device: str, progress: Progre
     """Everything that can be checked without decoding is checked first."""
     listed = read_annotations(sources.captions, progress=progress)
     check_splits(listed, sources.captions)
-    store = FeatureStore.open(sources.features) if sources.features else None
-    if store:
-        keys = {entry.path: entry.key for entry in store.entries()}
-    else:
-        keys = {str(path): FeatureStore.key_of(path) for path in find_videos([str(sources.videos)], progress)}
-    records = _usable(listed, list(keys), sources, progress)
+    store, keys = _locate(sources, progress)
+    records = _usable(listed, list(keys), sources, progress, lambda record: record.split != "test")
     _split(list(records.values()), recipe, sources.captions)
     taken = [record for record in listed if record.split in ("val", "test")]
     taken += [record for record in records.values() if record.split not in ("val", "test")]
     lone = [captions for path in sources.text for captions in _read_lone(path, taken, progress)]
 
+    videos, streams = _with_footage(records, store, keys, recipe, device, progress)
+    train, calibration, validation = (
+        [videos[record] for record in part] for part in _split(list(videos), recipe, sources.captions)
+    )
+    return Dataset(train, calibration, validation, lone, streams, len(records) - len(videos))
+
+
+def load_videos(
+    sources: Sources, recipe: Recipe, split: str | None, device: str, progress: Progress
+) -> tuple[list[Video], dict[str, StreamInfo]]:
+    """The videos of one split, or all of them, in order of id. One without a split is a training video."""
+    listed = read_annotations(sources.captions, progress=progress)
+    store, keys = _locate(sources, progress)
+    records = _usable(listed, list(keys), sources, progress, lambda r: split in (None, r.split or "train"))
+    videos, streams = _with_footage(records, store, keys, recipe, device, progress)
+    if not videos:
+        raise InputError(sources.captions, f"has no readable, captioned videos in the split '{split}'")
+    return sorted(videos.values(), key=lambda video: video.id), streams
+
+
+def _locate(sources: Sources, progress: Progress) -> tuple[FeatureStore | None, dict[str, str]]:
+    """The user's store, if any, and the store key of each video's path."""
+    if sources.features:
+        store = FeatureStore.open(sources.features)
+        return store, {entry.path: entry.key for entry in store.entries()}
+    return None, {
+        str(path): FeatureStore.key_of(path) for path in find_videos([str(sources.videos)], progress)
+    }
+
+
+def _with_footage(
+    records: dict[str, Record],
+    store: FeatureStore | None,
+    keys: dict[str, str],
+    recipe: Recipe,
+    device: str,
+    progress: Progress,
+) -> tuple[dict[Record, Video], dict[str, StreamInfo]]:
+    """Those that can be read, and the streams that the recipe uses."""
     unreadable: list[str] = []
     if store is None:
         store, unreadable = _extract(list(records), recipe, device, progress)
@@ -92,18 +127,17 @@ def load_dataset(sources: Sources, recipe: Recipe, device: str, progress: Progre
         for path, record in records.items()
         if path not in unreadable
     }
-    train, calibration, validation = (
-        [videos[record] for record in part] for part in _split(list(videos), recipe, sources.captions)
-    )
-    return Dataset(
-        train, calibration, validation, lone, {n: store.streams[n] for n in names}, len(unreadable)
-    )
+    return videos, {name: store.streams[name] for name in names}
 
 
 def _usable(
-    listed: list[Record], paths: list[str], sources: Sources, progress: Progress
+    listed: list[Record],
+    paths: list[str],
+    sources: Sources,
+    progress: Progress,
+    wanted: Callable[[Record], bool],
 ) -> dict[str, Record]:
-    """Each video's record, for those that have words and are not for testing."""
+    """Each video's record, for those that have words and are `wanted`."""
     place = sources.features or sources.videos
     pairs = {path: record for path, record in zip(paths, match_records(listed, paths), strict=True) if record}
     if not pairs:
@@ -114,12 +148,10 @@ def _usable(
     usable = {
         path: Record(record.id, _with_words(record.captions), record.split)
         for path, record in pairs.items()
-        if record.split != "test"
+        if wanted(record)
     }
     left_out = {
-        f"captioned videos are not in {place}": [
-            r.id for r in listed if r not in found and r.split != "test"
-        ],
+        f"captioned videos are not in {place}": [r.id for r in listed if r not in found and wanted(r)],
         "videos have no captions": [Path(path).name for path in paths if path not in pairs],
         "videos have only empty captions": [record.id for record in usable.values() if not record.captions],
     }

@@ -92,7 +92,7 @@ def load_recipe(source: str | Path = "default", overrides: Mapping[str, Any] | N
     if str(source) in built_in_recipes():
         settings = _built_in(str(source))
     elif Path(source).is_file():
-        settings = _read(Path(source))
+        settings = read_toml(Path(source))
         base = settings.pop("base", "default")
         if base not in built_in_recipes():
             raise UsageError(f"{source}: base '{base}' is not one of {', '.join(built_in_recipes())}")
@@ -122,19 +122,21 @@ def parse_overrides(assignments: list[str]) -> dict[str, Any]:
 
 
 def _built_in(name: str) -> dict[str, Any]:
-    settings = _read(_BUILT_IN / f"{name}.toml")
+    settings = read_toml(_BUILT_IN / f"{name}.toml")
     return (_built_in(settings.pop("base")) if "base" in settings else {}) | settings
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > _LARGEST_FILE:
-            raise InputError(path, "too large for a recipe (the limit is 1 MB)")
+            raise InputError(path, "too large for a file of settings (the limit is 1 MB)")
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
-        raise InputError(path, "a recipe is TOML, and TOML must be saved as UTF-8") from error
-    except (OSError, tomllib.TOMLDecodeError) as error:
-        raise InputError(path, f"cannot read the recipe: {error}") from error
+        raise InputError(path, "this is read as TOML, which must be saved as UTF-8") from error
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(
+            path, f"cannot read it as TOML: {getattr(error, 'strerror', None) or error}"
+        ) from error
 
 
 def _checked(settings: Mapping[str, Any], place: str) -> dict[str, Any]:

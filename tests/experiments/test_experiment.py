@@ -1,0 +1,133 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from networks import write_language_model
+from tiny import SETTINGS, write_data
+from typer.testing import CliRunner
+
+from divcap.cli import app
+from divcap.errors import UsageError
+from divcap.experiments import trials
+from divcap.experiments.plan import read_plan
+from divcap.experiments.tables import render_examples
+from divcap.training import detection
+
+FILES = sorted((Path(__file__).parents[2] / "experiments").glob("*/*.toml"))
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def toy(tmp_path_factory, tiny_encoder):
+    """The arguments that run any experiment at toy size."""
+    folder = write_data(tmp_path_factory.mktemp("experiment"), 10)
+    captions = json.loads((folder / "captions.json").read_text())
+    splits = ["train"] * 5 + ["val"] * 2 + ["test"] * 3
+    rows = (
+        {"id": name, "split": split, "captions": texts * 6}
+        for (name, texts), split in zip(captions.items(), splits, strict=True)
+    )
+    (folder / "splits.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    streams = ["--encoder", tiny_encoder]
+    assert run("extract", folder / "videos", *streams, "-o", folder / "store").exit_code == 0
+    causal = write_language_model(folder / "gpt2")
+    settings = SETTINGS | {"slots": 3, "epochs": 1, "min_steps": 2, "detector_epochs": 1, "max_words": 8}
+    settings |= {"language_model": causal, "word_vectors": causal, "zero_shot": False, "beams": 1}
+    settings |= {"sentence_model": write_language_model(folder / "bert", "bert"), "teacher_steps": 1}
+    arguments = ["--captions", folder / "splits.jsonl", "--features", folder / "store", "--no-meteor"]
+    return folder, [
+        *arguments,
+        "-o",
+        folder / "out",
+        *(f"--set={key}={value}" for key, value in settings.items()),
+    ]
+
+
+@pytest.fixture(autouse=True)
+def quick_detector(monkeypatch, toy):
+    monkeypatch.setattr(detection, "_FEWEST_STEPS", 1)
+    monkeypatch.setenv("DIVCAP_CACHE", str(toy[0] / "cache"))
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
+def test_every_committed_experiment_runs_at_toy_size(file, toy, tiny_model, monkeypatch):
+    folder, arguments = toy
+    monkeypatch.setattr(trials, "find_model", lambda name: tiny_model)
+    plan = read_plan(file, {})
+    if any(variant.recipe.teacher for variant in plan.variants):
+        # A variant without a teacher must stay without one, so the teacher's files are swapped, not its name.
+        for module in ("divcap.training.teacher", "divcap.features.language"):
+            monkeypatch.setattr(f"{module}.model_files", lambda name: folder / "gpt2")
+    result = run("experiment", file, *arguments)
+    assert result.exit_code == 0
+    outcomes = json.loads((folder / "out" / f"{file.stem}.json").read_text())["variants"]
+    assert list(outcomes) == [variant.name for variant in plan.variants]
+    assert all(f"| {name} | " in result.stdout for name in outcomes)
+    assert ("paired" in result.stdout) == bool(plan.baseline)
+    assert len(list((folder / "out").glob(f"{file.stem}-*.png"))) == len(plan.plots.keys() - {"scores"})
+
+
+def test_a_stopped_experiment_carries_on_and_scores_as_evaluate_does(toy, tmp_path, monkeypatch):
+    folder, arguments = toy
+    (tmp_path / "x.toml").write_text('protocol = "distinct"\n[variants]\na = {}\nb = { set = { seed = 1 } }')
+    transfer = ["--transfer-videos", folder / "videos", "--transfer-captions", folder / "captions.json"]
+    arguments = [
+        *arguments,
+        *transfer,
+        f"--set=encoder={json.loads((folder / 'store/store.json').read_text())['streams']['appearance']['encoder']}",
+    ]
+    table = run("experiment", tmp_path / "x.toml", *arguments).stdout
+    outcomes = json.loads((folder / "out/x.json").read_text())["variants"]
+    assert (
+        outcomes["a"]["transfer"]["coverage"] != outcomes["a"]["scores"]["coverage"]
+        and "top-1 meaning" in table
+    )
+
+    model = folder / "out/runs" / outcomes["a"]["folder"] / "model"
+    run("caption", "--features", folder / "store", "--model", model, "-n", 3, "-o", tmp_path / "a.jsonl")
+    scored = run(
+        "evaluate",
+        tmp_path / "a.jsonl",
+        "--references",
+        folder / "splits.jsonl",
+        "--split",
+        "test",
+        "--format",
+        "json",
+        "--no-meteor",
+    )
+    assert json.loads(scored.stdout)["mean"] == outcomes["a"]["scores"]["mean"]
+
+    shutil.rmtree(folder / "out/runs" / outcomes["b"]["folder"])
+    seeds, train = [], trials.train
+    monkeypatch.setattr(
+        trials, "train", lambda recipe, *a, **k: (seeds.append(recipe.seed), train(recipe, *a, **k))
+    )
+    again = run("experiment", tmp_path / "x.toml", *arguments).stdout
+    assert seeds == [1] and again.partition("## Training")[0] == table.partition("## Training")[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no .variants"),
+        ("varients = {}", "unknown key 'varients'"),
+        ("[variants]\na = 3", "variant 'a': must be a table"),
+        ("[variants.a]\nset = { epoch = 1 }", "variant 'a': unknown recipe key 'epoch'"),
+        ("[variants.a]\nprotocol = 'best'", "protocol must be one of"),
+        ("baseline = 'b'\n[variants.a]", "baseline 'b'"),
+        ("plots = { sweep = 'encoder' }\n[variants.a]", "takes a number"),
+    ],
+)
+def test_a_wrong_file_is_refused_before_any_training(tmp_path, content, message):
+    (tmp_path / "x.toml").write_text(content)
+    with pytest.raises(UsageError, match=rf"x\.toml.*{message}"):
+        read_plan(tmp_path / "x.toml", {})
+
+
+def test_names_and_captions_stay_text_in_markdown():
+    assert render_examples({"a|b": {"v": ["<b>[x](y)"]}}) == "## a\\|b: v\n\n- \\<b\\>\\[x\\](y)\n"

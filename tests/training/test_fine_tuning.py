@@ -1,0 +1,50 @@
+import json
+
+import numpy as np
+import pytest
+from tiny import write_encoder, write_pictures, write_scene
+from typer.testing import CliRunner
+
+from divcap import Captioner
+from divcap.cli import app
+from divcap.errors import DivcapError
+
+
+def fine_tune(folder, start, *settings):
+    """On six clips of a new subject, and six of an old one."""
+    captions = {}
+    for index in range(6):
+        write_scene(folder / f"videos/dog{index}.mp4", "dog", "park", seed=index)
+        write_pictures(
+            folder / f"videos/new{index}.mp4",
+            np.full((3, 64, 64, 3), (255, 0, 255), np.uint8)
+            // np.arange(1, 65, dtype=np.uint8)[:, None].clip(1, 2 + index % 2),
+        )
+        captions |= {
+            f"dog{index}": ["a dog is playing in a park"],
+            f"new{index}": ["a zebra grazes in a park"],
+        }
+    (folder / "captions.json").write_text(json.dumps(captions))
+    arguments = ["--from", start, "--captions", folder / "captions.json", "--videos", folder / "videos"]
+    arguments += ["-o", folder / "model", *(f"--set={s}" for s in ("epochs=1", "min_steps=60", *settings))]
+    environment = {"DIVCAP_CACHE": str(folder / "cache")}
+    return CliRunner().invoke(app, ["train", *map(str, arguments)], env=environment, catch_exceptions=False)
+
+
+def test_fine_tuning_adds_words_and_keeps_old_ones(tiny_model, tmp_path):
+    result = fine_tune(tmp_path, tiny_model, "detector_folds=0", "tensorboard=true")
+    assert result.exit_code == 0 and "validation CIDEr top-1" in result.stdout
+    assert list((tmp_path / "model/tensorboard").glob("events.*"))
+    assert "entropy" in (tmp_path / "model/log.csv").read_text().splitlines()[0]
+    captioner = Captioner.load(tmp_path / "model")
+    first = captioner.caption(tmp_path / "videos/new0.mp4").captions[0]
+    assert "zebra" in first.text and "zebra" in [concept.name for concept in first.concepts]
+    old = captioner.caption(write_scene(tmp_path / "bird.mp4", "bird", "kitchen", seed=5))
+    assert "bird" in [concept.name for concept in old.concepts[:4]]
+
+
+def test_another_shape_or_encoder_is_refused(tiny_model, tmp_path):
+    with pytest.raises(DivcapError, match="changes the shape"):
+        fine_tune(tmp_path, tiny_model, "width=64")
+    with pytest.raises(DivcapError, match="needs appearance features from"):
+        fine_tune(tmp_path, tiny_model, f"encoder={write_encoder(tmp_path / 'other', seed=1)}")
