@@ -116,7 +116,9 @@ def _strip(pixels: NDArray[np.uint8], times: tuple[float, ...], aspect: float) -
     """`pixels` is (frames, side, side, 3), squashed. Every shape of frame gets the same number of pixels."""
     height = round((_FRAME_PIXELS / aspect) ** 0.5)
     size = round(height * aspect), height
-    strip = np.hstack([Image.fromarray(frame).resize(size, Image.Resampling.LANCZOS) for frame in pixels])
+    strip = Image.new("RGB", (size[0] * len(pixels), height))
+    for number, frame in enumerate(pixels):
+        strip.paste(Image.fromarray(frame).resize(size, Image.Resampling.LANCZOS), (number * size[0], 0))
     image = io.BytesIO()
-    Image.fromarray(strip).save(image, "WEBP", quality=_QUALITY, method=2)
-    return Strip(image.getvalue(), strip.shape[1], height, times)
+    strip.save(image, "WEBP", quality=_QUALITY, method=2)
+    return Strip(image.getvalue(), strip.width, height, times)

@@ -1,8 +1,8 @@
 """The routes of the API."""
 
 import json
+import pathlib
 from importlib.metadata import version
-from pathlib import PurePosixPath
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -121,7 +121,7 @@ async def _json_body(request: Request) -> bytes:
 def _exported(body: bytes, format_name: str) -> Response:
     form = choose_format(format_name)
     sets = [result.caption_set() for result in checked(Results, body).results]
-    videos = list(dict.fromkeys(PurePosixPath(result.path or result.id) for result in sets))
+    videos = list(dict.fromkeys(pathlib.Path(result.path or result.id) for result in sets))
     if form.is_sidecar and len(videos) > 1:
         raise Refusal(422, f"{form.name} is one file for each video; export them one at a time")
     is_repeated = len({(result.path, result.scene) for result in sets}) < len(sets)
