@@ -7,7 +7,7 @@ from divcap.data import read_annotations
 from divcap.metrics import evaluate
 
 # METEOR takes a minute on these files, so it is checked on request.
-WITH_METEOR = bool(os.environ.get("DIVCAP_TEST_METEOR"))
+WITH_METEOR = bool(os.environ.get("DIVCAP_TEST_FULL"))
 
 
 @pytest.mark.parametrize("name", ["swinbert-msvd-test.json", "nacf-msrvtt-test-5.jsonl"])

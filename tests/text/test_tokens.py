@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,6 +9,9 @@ from hypothesis import strategies as st
 
 from divcap.data import read_annotations
 from divcap.text.tokens import tokenize
+
+# The corpora hold 310,000 captions, so all of them are checked on request only.
+STRIDE = 1 if os.environ.get("DIVCAP_TEST_FULL") else 10
 
 CASES = [
     ("A man's dog.", "a man 's dog"),
@@ -57,7 +61,7 @@ def test_the_cases_are_what_the_reference_gives():
 @pytest.mark.parametrize("corpus", ["msrvtt", "msvd", "vatex"])
 def test_agreement_with_the_reference_on_real_captions(real_data, corpus):
     records = read_annotations(real_data / "corpora" / f"{corpus}.jsonl")
-    captions = [caption for record in records for caption in record.captions]
+    captions = [caption for record in records for caption in record.captions][::STRIDE]
     pairs = zip(captions, reference_tokens(captions), strict=True)
     assert sum(tokenize(caption) != expected for caption, expected in pairs) <= len(captions) / 1000
 
