@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -100,7 +101,7 @@ _Side = tuple[Sentences, Hashes, Floats]
 def _products(left: _Side, right: _Side, table: Hashes) -> Floats:
     """(M, K) dot products of two sides' sentences, each a sparse vector over the slots in `table`."""
     dense = max(len(left[0]), len(right[0])) * len(table) <= _LARGEST_DENSE
-    matrices = []
+    matrices: list[Any] = []
     for sentences, slots, values in (left, right):
         columns, known = look_up(table, slots)
         shape, places = (len(sentences), len(table)), (sentences.rows[known], columns[known])

@@ -64,7 +64,7 @@ def _by_features(
 ) -> list[Sequence[str]]:
     training = [record for record in pool if record.split in ("train", None)]
     stored = [Record(name, ()) for name in features]
-    keys = [record and record.id for record in match_records(stored, videos)]
+    keys = [None if record is None else record.id for record in match_records(stored, videos)]
     if lacking := [video.id for video, key in zip(videos, keys, strict=True) if key is None]:
         raise DivcapError(f"there are no features for {len(lacking)} of the videos ({name_a_few(lacking)})")
     matches = list(zip(training, match_records(stored, training), strict=True))
