@@ -26,6 +26,7 @@ from divcap.results import CaptionSet
 MOST_RESULTS = 20_000
 MOST_CAPTIONS = 400_000
 MOST_FRAMES = 100_000
+MOST_BYTES = 400 * 2**20
 
 _Path = str | os.PathLike[str]
 
@@ -66,6 +67,12 @@ def make_report(
 
     labels = _labels(paths)
     rows = [_row(entry, labels) for entry in notes.track(entries, "Writing the report")]
+    # Inside a script element, only these two can end it or change where it ends.
+    data = json.dumps(rows, separators=(",", ":")).replace("</", "<\\/").replace("<!", "\\u003c!")
+    if len(data) > MOST_BYTES:
+        raise InputError(
+            results, f"makes a report over the limit of {MOST_BYTES >> 20} MB; split it by lines"
+        )
     style, script = (asset("cards.css") + asset("page.css") + asset("report.css")), asset("report.js")
     return Template(asset("report.html")).substitute(
         title=escape(" and ".join(labels)),
@@ -75,8 +82,7 @@ def make_report(
         summary=_summary(entries, labels, overall),
         notes="".join(f'<p class="warning">{escape(warning)}</p>' for warning in notes.warnings),
         orders=_orders(rows, labels),
-        # Inside a script element, only these two can end it or change where it ends.
-        rows=json.dumps(rows, separators=(",", ":")).replace("</", "<\\/").replace("<!", "\\u003c!"),
+        rows=data,
     )
 
 

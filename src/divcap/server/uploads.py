@@ -26,7 +26,7 @@ _HOW = "upload the video itself as the form field 'file', as in: curl -F file=@c
 
 def label_of(name: str) -> str:
     """The last part of a client's file name. It labels results and is never opened."""
-    return PureWindowsPath(f"./{name}").name or "video"
+    return PureWindowsPath(f"./{name}").name.encode(errors="replace").decode() or "video"
 
 
 async def limited(request: Request, most_bytes: int, allowance: int = 0) -> AsyncIterator[bytes]:
@@ -89,8 +89,11 @@ class Form:
     def _on_part(self) -> None:
         headers = HeaderParser().parsestr(self._headers.decode(errors="replace"))
         self._headers.clear()
-        field = collapse_rfc2231_value(headers.get_param("name", "", "content-disposition"))
-        name = headers.get_filename()
+        try:
+            field = collapse_rfc2231_value(headers.get_param("name", "", "content-disposition"))
+            name = headers.get_filename()
+        except TypeError as error:  # The standard library's answer to a parameter continued in two ways.
+            raise ValueError("a part's name cannot be read") from error
         if (field == "file") != (name is not None):
             raise Refusal(422, f"paths, URLs and other files are not read; {_HOW}")
         if name is None:
