@@ -35,7 +35,8 @@ def measure(caption: list[str], videos: list[Path]) -> Cost:
     before, started = cpu_seconds_of_children(), time.monotonic()
     with (
         Path("list.txt").open() as listing,
-        subprocess.Popen([*caption, "-", "-o", "out.jsonl"], stdin=listing, stderr=subprocess.DEVNULL) as run,
+        Path("log.txt").open("w") as log,
+        subprocess.Popen([*caption, "-", "-o", "out.jsonl"], stdin=listing, stderr=log) as run,
     ):
         while run.poll() is None:
             with suppress(OSError):  # A process may end between two looks.
@@ -45,7 +46,7 @@ def measure(caption: list[str], videos: list[Path]) -> Cost:
             time.sleep(0.02)
     seconds, cpu = time.monotonic() - started, cpu_seconds_of_children() - before
     if run.returncode or len(rows_of("out.jsonl")) != len(videos):
-        sys.exit(f"captioning {videos[0]} and the rest failed")
+        sys.exit(f"captioning failed:\n{Path('log.txt').read_text()[-2000:]}")
     Path("out.jsonl").unlink()
     return Cost(sum(peaks.values()), sum(peaks.values()) - peaks[str(run.pid)], cpu, seconds)
 

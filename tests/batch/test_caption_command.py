@@ -33,6 +33,12 @@ def test_a_broken_file_is_named_and_the_rest_are_captioned(divcap, videos):
     assert f"2 captioned, 2 failed\n  {videos[1]}: the file is empty\n" in run.err
 
 
+def test_what_a_library_prints_stays_out_of_the_results(divcap, videos, fake_model, monkeypatch):
+    monkeypatch.setattr(fake_model, "signature", lambda n, about: print("chatter") or "s")  # noqa: T201
+    run = divcap("caption", "v", "--format", "jsonl")
+    assert (len(rows(run)), "chatter" in run.err) == (3, True)
+
+
 def test_odd_names_stay_intact(divcap, videos, tmp_path):
     names = [
         "a b.c.mp4",

@@ -74,6 +74,7 @@ def test_two_nodes_carry_on_a_local_run_and_lose_nothing_with_a_worker(tmp_path,
     run = caption("v", "-o", "ray.jsonl", "--engine", "ray", "--ray-address", cluster)
     assert (run.returncode, "23 captioned, 2 done before, 1 failed" in run.stderr) == (1, True), run.stderr
     assert not (tmp_path / "doomed").exists()
+    assert run.stdout == ""
     assert "clip0000" not in (tmp_path / "captioned").read_text()
     assert sorted((tmp_path / "ray.jsonl").read_text().splitlines(keepends=True)) == local
     assert len({str(json.loads(line).get("captions")) for line in local}) == 26

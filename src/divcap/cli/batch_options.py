@@ -3,11 +3,11 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
@@ -125,21 +125,33 @@ def on_engine(
     return partial(RayWorker, start_worker, setup, address)
 
 
-def write_to_stdout(chunk: bytes) -> None:
+def write_to_stdout(chunk: bytes, stdout: TextIO | None = None) -> None:
+    stdout = stdout or sys.stdout
     try:
-        if sys.stdout.isatty():
+        if stdout.isatty():
             # As text, so that the progress bar can keep it above itself.
-            encoding = sys.stdout.encoding
-            sys.stdout.write(chunk.decode().encode(encoding, "backslashreplace").decode(encoding))
+            encoding = stdout.encoding
+            stdout.write(chunk.decode().encode(encoding, "backslashreplace").decode(encoding))
         else:
-            sys.stdout.buffer.write(chunk)
-            sys.stdout.buffer.flush()
+            stdout.buffer.write(chunk)
+            stdout.buffer.flush()
     except BrokenPipeError:
         raise
     except OSError as error:
         # Python would try the same write again as it exits, and complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stdout.fileno())
         raise InputError("standard output", f"cannot write: {error.strerror}") from error
+
+
+@contextmanager
+def stdout_for_results() -> Iterator[Callable[[bytes], None]]:
+    """Yield the only way to a piped standard output. Ray prints a worker's death there, among the results."""
+    if sys.stdout.isatty():
+        yield write_to_stdout
+        return
+    write = partial(write_to_stdout, stdout=sys.stdout)
+    with redirect_stdout(sys.stderr):
+        yield write
 
 
 @contextmanager

@@ -97,9 +97,10 @@ def caption(
     if only:
         videos = _listed_in(only, split, videos, progress)
     one_file = len(videos) == 1 and [Path(path).name for path in paths or ()] == [Path(videos[0]).name]
-    destination = Destination(form, output, shared.write_to_stdout, overwrite=overwrite, one_video=one_file)
-    with shared.interruptible(progress, is_saved=destination.stream is None):
-        summary = runs.caption_all(videos, start, destination, scenes=scenes, progress=progress)
+    with shared.stdout_for_results() as stdout:
+        destination = Destination(form, output, stdout, overwrite=overwrite, one_video=one_file)
+        with shared.interruptible(progress, is_saved=destination.stream is None):
+            summary = runs.caption_all(videos, start, destination, scenes=scenes, progress=progress)
     summary.report("captioned", progress)
     if summary.failures:
         raise typer.Exit(1)
