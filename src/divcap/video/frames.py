@@ -17,12 +17,16 @@ class FrameSpec:
     """How many frames an encoder wants, and their size in pixels.
 
     With `crop`, the picture is scaled to cover that size and its centre is kept. Without, it is squashed.
+    With `keep_shape` it keeps its proportions, and has about as many pixels as that size.
+    `companions` are further samples of the same stretch of video, for a model with several encoders.
     """
 
     count: int
     width: int
     height: int
     crop: bool = False
+    keep_shape: bool = False
+    companions: tuple["FrameSpec", ...] = ()
 
     def __post_init__(self) -> None:
         if min(self.count, self.width, self.height) < 1:
@@ -50,7 +54,7 @@ class Frames:
     """Frames sampled from the part of a video between `start` and `end`.
 
     `pixels` is (frames, height, width, 3), RGB and upright. All times are seconds from the video's first
-    frame.
+    frame. `companions` answer those of the `FrameSpec`.
     """
 
     pixels: NDArray[np.uint8]
@@ -58,3 +62,8 @@ class Frames:
     start: float
     end: float
     warnings: tuple[str, ...] = ()
+    companions: tuple["Frames", ...] = ()
+
+    @property
+    def nbytes(self) -> int:
+        return self.pixels.nbytes + sum(companion.nbytes for companion in self.companions)

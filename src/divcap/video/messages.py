@@ -1,6 +1,7 @@
 """What a decoding worker and its parent send each other: a line of JSON, then any pixels."""
 
 import json
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
@@ -9,12 +10,12 @@ from divcap.video.frames import Frames
 
 
 def send(pipe: IO[bytes], message: dict[str, Any], frames: Frames | None = None) -> None:
-    if frames is not None:
-        about = [frames.pixels.shape, frames.times, frames.start, frames.end, frames.warnings]
-        message = message | {"frames": about}
+    parts = [] if frames is None else [frames, *frames.companions]
+    if parts:
+        message = message | {"frames": [[p.pixels.shape, p.times, p.start, p.end, p.warnings] for p in parts]}
     pipe.write(json.dumps(message).encode() + b"\n")
-    if frames is not None:
-        pipe.write(frames.pixels.tobytes())
+    for part in parts:
+        pipe.write(part.pixels.tobytes())
     pipe.flush()
 
 
@@ -25,9 +26,14 @@ def receive(pipe: IO[bytes]) -> dict[str, Any]:
         raise EOFError
     message = json.loads(line)
     if "frames" in message:
-        shape, times, start, end, warnings = message["frames"]
-        pixels = np.empty(shape, np.uint8)
-        if pipe.readinto(pixels.data) != pixels.size:  # type: ignore[attr-defined]
-            raise EOFError
-        message["frames"] = Frames(pixels, tuple(times), start, end, tuple(warnings))
+        frames, *companions = (_receive_frames(pipe, about) for about in message["frames"])
+        message["frames"] = replace(frames, companions=tuple(companions))
     return message
+
+
+def _receive_frames(pipe: IO[bytes], about: list[Any]) -> Frames:
+    shape, times, start, end, warnings = about
+    pixels = np.empty(shape, np.uint8)
+    if pipe.readinto(pixels.data) != pixels.size:  # type: ignore[attr-defined]
+        raise EOFError
+    return Frames(pixels, tuple(times), start, end, tuple(warnings))

@@ -1,5 +1,7 @@
 """From a decoded frame to upright, standard-range RGB of the size an encoder wants."""
 
+import math
+
 import av
 import av.filter
 import numpy as np
@@ -38,6 +40,9 @@ class Painter:
             aspect = 1 / aspect if self._turns[0][0] == "transpose" else aspect
             # Turning before scaling gives exactly the pixels of the same video stored upright.
             frame = _filtered(frame, self._turns)
+        if self._spec.keep_shape:
+            # The first frame settles it, as the size may change in mid-stream.
+            self._spec = _shaped(self._spec, aspect)
         spec = self._spec
         width, height = spec.width, spec.height
         if spec.crop:
@@ -59,6 +64,12 @@ class Painter:
             rgba = scaled("rgba").astype(np.float32)
             return np.rint(255 + (rgba[..., :3] - 255) * rgba[..., 3:] / 255).astype(np.uint8)
         return scaled("rgb24")
+
+
+def _shaped(spec: FrameSpec, aspect: float) -> FrameSpec:
+    area, aspect = spec.width * spec.height, min(max(aspect, 1 / _MOST_CROPPED), _MOST_CROPPED)
+    width, height = (max(round(math.sqrt(area * ratio)), 1) for ratio in (aspect, 1 / aspect))
+    return FrameSpec(spec.count, width, height)
 
 
 def is_black(pixels: NDArray[np.uint8]) -> bool:

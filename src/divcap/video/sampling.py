@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 import av
@@ -40,7 +41,7 @@ def sample_frames(
             frames = video.sample(spec, start, end)
         if DAMAGED not in frames.warnings:
             break
-    return frames
+    return replace(frames, companions=tuple(sample_frames(path, c, start, end) for c in spec.companions))
 
 
 def thread_counts() -> list[int]:

@@ -4,7 +4,8 @@ import os
 from array import array
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import numpy as np
 from av.video.reformatter import VideoReformatter
@@ -45,33 +46,46 @@ def sample_scenes(
 ) -> Iterator[Frames]:
     """Each scene's frames in turn, from one more pass through the file. Raises VideoError."""
     watcher = watcher or Watcher()
-    with _split(path, scenes, watcher) as (video, bounds, decodable):
-        container, index, paint = video.container, video.index(), video.painter(spec)
-        plans: deque[tuple[float, float, list[int]]] = deque()
-        for start, end in bounds:
-            container.on_packet()
-            plans.append(
-                (start, end, choose(index, decodable, spec.count, video.first + start, video.first + end))
-            )
-        wanted = [number for _, _, numbers in plans for number in numbers]
-        waiting: defaultdict[int, list[tuple[int, NDArray[np.uint8]]]] = defaultdict(list)
+    with _split(path, scenes, watcher) as (video, bounds, decodable), ExitStack() as opened:
+        passes = [_sample_each(video, spec, bounds, decodable, watcher)]
+        for companion in spec.companions:
+            # Each pass needs a place of its own in the file.
+            other = opened.enter_context(open_video(path, 1, watcher.on_packet))
+            other.container.damaged = video.container.damaged
+            passes.append(_sample_each(other, companion, bounds, decodable, watcher))
+        for frames, *companions in zip(*passes, strict=True):
+            yield replace(frames, companions=tuple(companions))
 
-        def finish() -> Frames:
-            start, end, numbers = plans.popleft()
-            watcher.stage = f"scene {len(bounds) - len(plans)} of {len(bounds)}"
-            found = sorted((*waiting[n].pop(), n) for n in numbers if waiting.get(n))
-            return video.frames([(float(index.times[n]), picture) for _, picture, n in found], start, end)
 
-        decoded = decode_some(container, index, wanted, from_start=container.damaged)
-        due = 0
-        for order, (number, frame) in enumerate(decoded):
-            waiting[number].append((order, paint(frame)))
-            # A scene is finished a little late, as some containers' stamps are not in the order shown.
-            while plans and order >= due + len(plans[0][2]) + _LATE_FRAMES:
-                due += len(plans[0][2])
-                yield finish()
-        while plans:
+def _sample_each(
+    video: Video, spec: FrameSpec, bounds: Scenes, decodable: NDArray[np.bool_], watcher: Watcher
+) -> Iterator[Frames]:
+    container, index, paint = video.container, video.index(), video.painter(spec)
+    plans: deque[tuple[float, float, list[int]]] = deque()
+    for start, end in bounds:
+        container.on_packet()
+        plans.append(
+            (start, end, choose(index, decodable, spec.count, video.first + start, video.first + end))
+        )
+    wanted = [number for _, _, numbers in plans for number in numbers]
+    waiting: defaultdict[int, list[tuple[int, NDArray[np.uint8]]]] = defaultdict(list)
+
+    def finish() -> Frames:
+        start, end, numbers = plans.popleft()
+        watcher.stage = f"scene {len(bounds) - len(plans)} of {len(bounds)}"
+        found = sorted((*waiting[n].pop(), n) for n in numbers if waiting.get(n))
+        return video.frames([(float(index.times[n]), picture) for _, picture, n in found], start, end)
+
+    decoded = decode_some(container, index, wanted, from_start=container.damaged)
+    due = 0
+    for order, (number, frame) in enumerate(decoded):
+        waiting[number].append((order, paint(frame)))
+        # A scene is finished a little late, as some containers' stamps are not in the order shown.
+        while plans and order >= due + len(plans[0][2]) + _LATE_FRAMES:
+            due += len(plans[0][2])
             yield finish()
+    while plans:
+        yield finish()
 
 
 @contextmanager

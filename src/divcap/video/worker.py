@@ -46,7 +46,8 @@ def _listen(requests: queue.SimpleQueue[dict[str, Any]]) -> None:
 
 
 def _answer(request: dict[str, Any], replies: IO[bytes]) -> None:
-    spec = FrameSpec(**request["spec"])
+    companions = tuple(FrameSpec(**each | {"companions": ()}) for each in request["spec"]["companions"])
+    spec = FrameSpec(**request["spec"] | {"companions": companions})
     if request["scenes"] is None:
         send(replies, {}, sample_frames(request["path"], spec))
         return
