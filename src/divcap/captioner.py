@@ -1,18 +1,16 @@
 """The public object: a video in, a set of captions out."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from divcap.describing import Describer, Sighting
+from divcap.encoding import Encoding
 from divcap.errors import ModelError, UsageError
-from divcap.features.appearance import AppearanceEncoder, frame_spec_of, load_appearance_encoder
 from divcap.features.blankness import FEATURELESS
 from divcap.features.hub import model_files
-from divcap.features.kernels import Backend
 from divcap.footage import to_footage
 from divcap.hardware import choose_device
 from divcap.models.folder import StoredModel, find_model, load_model
@@ -20,30 +18,29 @@ from divcap.ranking import Ranker
 from divcap.results import CaptionSet
 from divcap.steering import Topics, content_words
 from divcap.streams import FrameFeatures
+from divcap.text.vocabulary import split_clitics
 from divcap.video import Frames, FrameSpec
 from divcap.video.frames import BLACK
 
 if TYPE_CHECKING:
-    from divcap.features.store import FeatureStore
+    from divcap.attention import WordAttention
+    from divcap.features.store import FeatureSource
 
 MOST_CAPTIONS = 1000
+_USUAL_CAPTIONS = 5
 _BLANK_SCORE_FACTOR = 0.05
 
 
 class Captioner:
-    """A captioning model with its image encoder. Make one with `Captioner.load`."""
+    """A captioning model with its encoders. Make one with `Captioner.load`."""
 
-    def __init__(self, model: StoredModel, device: str, precision: str, encoder: str | Path | None) -> None:
-        self._model, self._device = model, device
-        self._encoder_name = encoder or model.streams["appearance"].encoder
-        self._revision = None if encoder else model.streams["appearance"].revision
+    def __init__(self, model: StoredModel, device: str, precision: str, encoder: str | None) -> None:
+        self._model, self._encoding = model, Encoding(model.streams, device, precision, encoder)
         network = model.network.to(choose_device(device))
         ranker = Ranker.from_arrays({name: array.numpy() for name, array in model.ranking.items()})
         self._describer = Describer(network, ranker)
-        self._topics = Topics(network, lambda: model_files(self._encoder_name, self._revision))
-        self._precision = Backend.choose(
-            device, precision, has_int8=model.streams["appearance"].has_int8
-        ).precision
+        appearance = self._encoding.choices["appearance"]
+        self._topics = Topics(network, lambda: model_files(appearance.name, appearance.revision))
 
     @classmethod
     def load(
@@ -54,7 +51,7 @@ class Captioner:
         precision: str = "auto",
         encoder: str | os.PathLike[str] | None = None,
     ) -> "Captioner":
-        """Load a model. Its image encoder is loaded, and if need be downloaded, with the first video.
+        """Load a model. Its encoders are loaded, and if need be downloaded, with the first video.
 
         Args:
             model: a folder written by `divcap train`, a hub repository that holds one, or None (or
@@ -64,7 +61,7 @@ class Captioner:
                 fastest that the device has.
             encoder: a local copy of the model's image encoder, for working offline.
         """
-        return cls(load_model(find_model(model)), device, precision, encoder and os.fspath(encoder))
+        return cls(load_model(find_model(model)), device, precision, os.fspath(encoder) if encoder else None)
 
     def caption(self, path: str | os.PathLike[str], n: int = 5, *, about: Sequence[str] = ()) -> CaptionSet:
         """`n` different captions of a video, best first. Raises `DivcapError` if it cannot be read.
@@ -80,14 +77,14 @@ class Captioner:
     @property
     def frame_spec(self) -> FrameSpec:
         """The frames that `caption_frames` wants."""
-        return frame_spec_of(self._model.streams["appearance"])
+        return self._encoding.frame_spec
 
     def signature(self, n: int = 5, about: Sequence[str] = ()) -> str:
         """Names the model and every setting that changes its captions."""
         if isinstance(n, bool) or not hasattr(n, "__index__") or not 1 <= n <= MOST_CAPTIONS:
             raise UsageError(f"the number of captions must be from 1 to {MOST_CAPTIONS}, not {n!r}")
         words = content_words(about)
-        settings = f"model:{self._model.identity}|precision:{self._precision}|n:{n}"
+        settings = f"model:{self._model.identity}|precision:{self._encoding.precisions}|n:{n}"
         return settings + f"|about:{','.join(words)}" * bool(words)
 
     def caption_frames(
@@ -99,41 +96,46 @@ class Captioner:
         path: str | os.PathLike[str] | None = None,
     ) -> CaptionSet:
         """The same for frames that are already sampled. `path` only labels the result."""
-        spec = self.frame_spec
-        if frames.pixels.shape[1:] != (spec.height, spec.width, 3) or not len(frames.pixels):
-            raise UsageError(f"this model takes RGB frames of {spec.width} by {spec.height} pixels")
         video = None if path is None else Path(path).absolute()
-        blank = CaptionSet(video.stem if video else "", video and str(video), self.signature(n, about))
-        return self._describe(blank, self._encoder.embed(frames), n, about)
+        blank = CaptionSet(
+            video.stem if video else "", str(video) if video else None, self.signature(n, about)
+        )
+        return self._describe(blank, self._encoding.embed(frames), n, about)
 
     def caption_stored(
-        self, store: "FeatureStore", key: str, n: int = 5, *, about: Sequence[str] = ()
+        self, store: "FeatureSource", key: str, n: int = 5, *, about: Sequence[str] = ()
     ) -> CaptionSet:
         """The same for a video in a feature store."""
-        ours, theirs = self._model.streams["appearance"], store.streams.get("appearance")
-        if theirs is None or not ours.interchangeable_with(theirs):
-            held = theirs.describe() if theirs else "no image encoder"
-            raise ModelError(f"{store.folder}: has features from {held}; this model needs {ours.describe()}")
-        entry = store.entry(key)
-        blank = CaptionSet(entry.id, entry.path, self.signature(n, about))
-        return self._describe(blank, store.read(key), n, about)
+        features, entry = self._encoding.read(store, key), store.entry(key)
+        blank = CaptionSet(entry.id, entry.path if entry.is_file else None, self.signature(n, about))
+        return self._describe(blank, features, n, about)
 
-    @cached_property
-    def _encoder(self) -> AppearanceEncoder:
-        wanted = self._model.streams["appearance"]
-        encoder = load_appearance_encoder(
-            self._encoder_name, self._device, self._precision, frames=wanted.frames, revision=self._revision
-        )
-        if not wanted.interchangeable_with(encoder.stream):
+    def attention(
+        self, path: str | os.PathLike[str], caption: str | None = None
+    ) -> tuple["WordAttention", ...]:
+        """For each word of `caption`, or of the best one, the frames and objects that ORG-TRL attends to."""
+        from divcap.attention import attend, words_of
+        from divcap.models.org import Org
+        from divcap.video import sample_frames
+
+        network = self._describer.network
+        if not isinstance(network, Org):
             raise ModelError(
-                f"this model was trained on {wanted.describe()}, not {encoder.stream.describe()}"
+                f"only org-trl models attend word by word; this one is {network.config.architecture}"
             )
-        return encoder
+        words = None if caption is None else words_of(caption)
+        features = self._encoding.embed(sample_frames(path, self.frame_spec))
+        video = self._describer.look(to_footage(features))
+        if words is None:
+            if not (captions := self._describer.captions(video, _USUAL_CAPTIONS)):
+                raise ModelError(f"{os.fspath(path)}: the model has no caption for this video")
+            words = split_clitics(captions[0].text)
+        return attend(network, video.seen, features, words)
 
     def _describe(
-        self, blank: CaptionSet, features: FrameFeatures, n: int, about: Sequence[str]
+        self, blank: CaptionSet, streams: Mapping[str, FrameFeatures], n: int, about: Sequence[str]
     ) -> CaptionSet:
-        video = self._describer.look(to_footage({"appearance": features}))
+        video, features = self._describer.look(to_footage(streams)), streams["appearance"]
         wanted, warnings = self._steer(video, content_words(about))
         captions = self._describer.captions(video, n, wanted)
         if len(captions) < n:

@@ -1,10 +1,16 @@
 """Per-frame features, and the description that says which features are interchangeable."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+# Left out of the stored form where they have their defaults.
+_OPTIONAL = ("clip_frames", "objects", "source")
+_PROFILED_CHANNELS = 256
+_DEVIATIONS_FROM_CHANCE = 4
+_HIGHEST_BAR = 0.8
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,11 @@ class StreamInfo:
     """Where a stream of features came from.
 
     `encoder` and `revision` say where to find the weights. `fingerprint` says which weights they are, so a
-    hub model and a local copy of it count as the same encoder.
+    hub model and a local copy of it count as the same encoder. A motion feature sums up `clip_frames` frames,
+    and a detector keeps `objects` objects of each frame.
+
+    Features made elsewhere name their file in `source`, and have `frames` = 0: as many as the file had. If
+    their origin is unknown, `encoder` is "" and `fingerprint` is their `channel_profile`.
     """
 
     encoder: str
@@ -34,31 +44,87 @@ class StreamInfo:
     frames: int
     width: int
     has_int8: bool = True
+    clip_frames: int = 1
+    objects: int = 0
+    source: str = ""
 
     def interchangeable_with(self, other: "StreamInfo") -> bool:
         """Precision and frame count may differ: the features still lie in the same space."""
+        if not self.encoder and not other.encoder:
+            return self.width == other.width and profiles_agree(self.fingerprint, other.fingerprint)
         return (self.fingerprint, self.preprocessing) == (other.fingerprint, other.preprocessing)
 
     def describe(self) -> str:
+        if not self.encoder:
+            return f"the unnamed encoder of {self.source} ({self.width} wide)"
         size = f"{self.preprocessing.width}x{self.preprocessing.height}"
         return f"{self.encoder} (weights {self.fingerprint[:8]}, {size})"
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {k: v for k, v in asdict(self).items() if k not in _OPTIONAL or v != getattr(StreamInfo, k)}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "StreamInfo":
         steps = stored["preprocessing"]
         preprocessing = Preprocessing(**steps | {"mean": tuple(steps["mean"]), "std": tuple(steps["std"])})
-        return cls(**stored | {"preprocessing": preprocessing})
+        return replace(cls(**stored), preprocessing=preprocessing)
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """What each object is: `labels` ("" for none) and `scores` (frames, objects), and `boxes`.
+
+    `boxes` is (frames, objects, 4): left, top, right and bottom, as shares of the frame's width and height.
+    """
+
+    labels: tuple[tuple[str, ...], ...]
+    scores: NDArray[np.float16]
+    boxes: NDArray[np.float16]
 
 
 @dataclass(frozen=True, eq=False)
 class FrameFeatures:
-    """`values` is (frames, width). The rest is carried over from the sampled frames."""
+    """`values` is (frames, width), or (frames, objects, width) with the best first and zeros for no object.
+
+    The rest is carried over from the sampled frames. Features made elsewhere have no `times`.
+    """
 
     values: NDArray[np.float16]
     times: tuple[float, ...]
     start: float | None = None
     end: float | None = None
     warnings: tuple[str, ...] = ()
+    detections: Detections | None = None
+
+    def thinned(self, most: int) -> "FrameFeatures":
+        """No more than `most` frames, evenly spread. For features made elsewhere."""
+        if len(self.values) <= most:
+            return self
+        rows = evenly_spread(most, len(self.values))
+        times = self.times and tuple(self.times[row] for row in rows)
+        return replace(self, values=self.values[rows], times=times, detections=None)
+
+
+def evenly_spread(count: int, total: int) -> NDArray[np.intp]:
+    """The indices at the centres of `count` equal parts of `total` items."""
+    return (2 * np.arange(count) + 1) * total // (2 * count)
+
+
+def channel_profile(vectors: NDArray[Any]) -> str:
+    """How the means of the first channels of `vectors` (count, width) rank, a byte each, in hexadecimal.
+
+    An encoder favours the same channels whatever it is shown, and another encoder favours others.
+    """
+    means = vectors[:, :_PROFILED_CHANNELS].mean(0, dtype=np.float64)
+    return np.sort(means).searchsorted(means).astype(np.uint8).tobytes().hex()
+
+
+def profiles_agree(one: str, other: str) -> bool:
+    """Spearman's correlation of n unrelated ranks has mean 0 and standard deviation 1 / √(n - 1)."""
+    if one == other:
+        return True
+    ranks = [np.frombuffer(bytes.fromhex(profile), np.uint8) for profile in (one, other)]
+    if len(one) != len(other) or not all(part.any() for part in ranks):
+        return False
+    bar = min(_DEVIATIONS_FROM_CHANCE / np.sqrt(len(ranks[0]) - 1), _HIGHEST_BAR)
+    return bool(np.asarray(np.corrcoef(ranks))[0, 1] > bar)

@@ -51,3 +51,15 @@ def test_a_store_takes_one_encoder_only(video, tmp_path):
         FeatureStore.create(tmp_path / "store", {"appearance": other})
     with pytest.raises(InputError, match="not a feature store"):
         FeatureStore.create(tmp_path, {"appearance": STREAM})
+
+
+def test_a_stream_from_another_version_of_the_video_is_not_mixed_in(video, tmp_path):
+    store = FeatureStore.create(tmp_path / "store", {"motion": STREAM})
+    with pytest.raises(InputError, match=r"has no motion features for a b\.c"):
+        store.read(store.key_of(video), "motion")
+    video.write_bytes(b"longer")
+    store.add(video, {"motion": FEATURES})
+    with pytest.raises(InputError, match="changed between"):
+        store.read(store.key_of(video), "motion")
+    store.add(video, {"appearance": FEATURES})
+    assert np.array_equal(store.read(store.key_of(video), "motion").values, FEATURES.values)

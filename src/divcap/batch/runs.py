@@ -1,4 +1,4 @@
-"""A whole run of captioning or extraction: skip what is done, do the rest, save it as it comes."""
+"""A whole run of captioning: skip what is done, do the rest, save it as it comes."""
 
 import hashlib
 import os
@@ -6,21 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from divcap.batch.journal import Journal, OtherSettings
 from divcap.batch.summary import Summary
-from divcap.batch.workers import Extracted, Worker
-from divcap.errors import ModelError, VideoError
+from divcap.batch.workers import Worker
+from divcap.errors import VideoError
 from divcap.export import Destination
 from divcap.export.common import name_of
 from divcap.files import cache_folder
 from divcap.progress import SILENT, Progress, T
 from divcap.results import CaptionSet
 from divcap.video import FrameSpec, IsolatedDecoder
-
-if TYPE_CHECKING:
-    from divcap.streams import StreamInfo
 
 Captioning = Worker[str, list[CaptionSet]]
 
@@ -103,12 +99,12 @@ def _caption_resumably(
 def _captions(
     worker: Captioning, videos: list[str], summary: Summary, progress: Progress
 ) -> Iterator[list[CaptionSet]]:
-    for results in _tracked(worker.run(videos), "captioning", len(videos), progress):
+    for results in tracked(worker.run(videos), "captioning", len(videos), progress):
         yield results
         summary.count(results, progress)
 
 
-def _tracked(outcomes: Iterable[T], description: str, total: int, progress: Progress) -> Iterable[T]:
+def tracked(outcomes: Iterable[T], description: str, total: int, progress: Progress) -> Iterable[T]:
     return progress.track(outcomes, description, total) if total > 1 else outcomes
 
 
@@ -119,30 +115,3 @@ def _is_last_scene(scene: CaptionSet) -> bool:
         except VideoError:
             # The video is out of reach, so these scenes are all there will be.
             return True
-
-
-def extract_all(
-    videos: Sequence[str],
-    start_worker: Callable[[], "Worker[StreamInfo, Extracted | VideoError]"],
-    folder: Path,
-    progress: Progress = SILENT,
-) -> Summary:
-    """Add the appearance features of those `videos` that the store in `folder` lacks."""
-    with closing(start_worker()) as worker:
-        from divcap.features.store import FeatureStore
-
-        stream = worker.identity()
-        store = FeatureStore.create(folder, {"appearance": stream})
-        left = [video for video in videos if not store.has(Path(video))]
-        summary = Summary(earlier=len(videos) - len(left))
-        for outcome in _tracked(worker.run(left), "extracting", len(left), progress):
-            if isinstance(outcome, VideoError):
-                summary.fail(outcome, progress)
-                continue
-            if outcome.stream != stream:
-                raise ModelError("workers disagree about the encoder; on mixed hardware, set --precision")
-            store.add(Path(outcome.path), {"appearance": outcome.features})
-            summary.finished += 1
-            for warning in outcome.warnings:
-                progress.warn(f"{outcome.path}: {warning}")
-    return summary

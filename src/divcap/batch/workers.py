@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
@@ -15,7 +15,8 @@ from divcap.video.isolation import TIME_LIMIT
 
 if TYPE_CHECKING:
     from divcap.captioner import Captioner
-    from divcap.features.store import FeatureStore
+    from divcap.features.encoders import EncoderChoice
+    from divcap.features.store import FeatureSource
     from divcap.streams import FrameFeatures, StreamInfo
 
 Identity = TypeVar("Identity", covariant=True)
@@ -75,7 +76,7 @@ class StoredCaptionWorker:
     """Captions from a feature store. `keys` has the store's key for each video's name."""
 
     def __init__(
-        self, setup: Setup, options: CaptionOptions, store: "FeatureStore", keys: dict[str, str]
+        self, setup: Setup, options: CaptionOptions, store: "FeatureSource", keys: dict[str, str]
     ) -> None:
         self._captioner, self._options, self._store, self._keys = setup.captioner(), options, store, keys
 
@@ -90,7 +91,9 @@ class StoredCaptionWorker:
                     caption(self._store, self._keys[video], options.n, about=options.about), 0
                 )
             except InputError as error:
-                result = CaptionSet(Path(video).stem, video, self.identity(), error=str(error))
+                # Videos are named by absolute paths, and features without a video by their id.
+                name, path = (Path(video).stem, video) if Path(video).is_absolute() else (video, None)
+                result = CaptionSet(name, path, self.identity(), error=str(error))
             yield [result]
 
     def close(self) -> None:
@@ -106,13 +109,13 @@ class Extracted:
 
 
 class ExtractWorker:
-    def __init__(self, setup: Setup) -> None:
-        with _decoder_starting(setup) as self._decoder:
-            from divcap.features import DEFAULT_ENCODER
-            from divcap.features.appearance import load_appearance_encoder
+    """Makes one stream. The encoder's name is taken from `setup`, where a cluster has made it absolute."""
 
-            name = setup.encoder or DEFAULT_ENCODER
-            self._encoder = load_appearance_encoder(name, device=setup.device, precision=setup.precision)
+    def __init__(self, setup: Setup, choice: "EncoderChoice") -> None:
+        with _decoder_starting(setup) as self._decoder:
+            self._encoder = replace(choice, name=setup.encoder or choice.name).load(
+                setup.device, setup.precision
+            )
 
     def identity(self) -> "StreamInfo":
         return self._encoder.stream

@@ -4,11 +4,13 @@ import sys
 
 import typer
 
+from divcap.cli.attention import attention
 from divcap.cli.caption import caption
 from divcap.cli.convert import convert
 from divcap.cli.evaluate import evaluate
 from divcap.cli.experiment import experiment
 from divcap.cli.extract import extract
+from divcap.cli.importing import import_
 from divcap.cli.report import report
 from divcap.cli.search import search
 from divcap.cli.serve import serve
@@ -26,9 +28,11 @@ def _describe() -> None:
 app.command()(caption)
 app.command()(convert)
 app.command()(extract)
+app.command("import")(import_)
 app.command()(train)
 app.command()(evaluate)
 app.command()(experiment)
+app.command()(attention)
 app.command()(report)
 app.command()(search)
 app.command()(serve)

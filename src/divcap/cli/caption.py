@@ -48,7 +48,7 @@ def caption(
     ] = None,
     features: Annotated[
         Path | None,
-        typer.Option(metavar="STORE", help="Caption a feature store, not files.", rich_help_panel=_CHOOSING),
+        typer.Option(metavar="STORE", help="Caption a store or a features file.", rich_help_panel=_CHOOSING),
     ] = None,
     only: Annotated[
         Path | None,
@@ -86,10 +86,10 @@ def caption(
     else:
         if paths or scenes:
             raise UsageError("--features holds whole videos already; give it no PATH and no --scenes")
-        from divcap.features.store import FeatureStore
+        from divcap.features.foreign import open_features
 
-        store = FeatureStore.open(features.absolute())
-        keys = {entry.path or entry.id: entry.key for entry in store.entries()}
+        store = open_features(features.absolute())
+        keys = {entry.path: entry.key for entry in store.entries()}
         if not keys:
             raise InputError(features, "holds no videos")
         worker = partial(workers.StoredCaptionWorker, options=options, store=store, keys=keys)

@@ -8,6 +8,9 @@ import transformers
 
 from divcap.errors import ModelError, name_a_few
 
+# VideoMAE's checkpoints have no key bias, which a softmax would cancel anyway.
+_MAY_BE_MISSING = ("pooler", "num_batches", "attention.key.bias")
+
 
 def load_pretrained(name: str | Path, folder: Path, dtype: torch.dtype, loader: Any = None) -> Any:
     """The model in `folder`, frozen. Only a pooler may lack weights: see its `untrained_weights`."""
@@ -21,7 +24,7 @@ def load_pretrained(name: str | Path, folder: Path, dtype: torch.dtype, loader: 
         raise ModelError(f"cannot load '{name}': {str(error).strip().partition(chr(10))[0]}") from error
     model.untrained_weights = sorted(report["missing_keys"])
     if missing := [
-        key for key in model.untrained_weights if "pooler" not in key and "num_batches" not in key
+        key for key in model.untrained_weights if not any(part in key for part in _MAY_BE_MISSING)
     ]:
         raise ModelError(f"cannot load '{name}': it has no weights for {name_a_few(missing)}")
     return model.eval().requires_grad_(False)

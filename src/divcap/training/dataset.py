@@ -3,14 +3,16 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from divcap.data import Record, check_splits, match_records, read_annotations
 from divcap.data.decoding import read_text
 from divcap.errors import InputError, VideoError, name_a_few
-from divcap.features.appearance import load_appearance_encoder
-from divcap.features.store import FeatureStore
+from divcap.features import DEFAULT_OBJECTS
+from divcap.features.encoders import EncoderChoice
+from divcap.features.foreign import open_features
+from divcap.features.store import FeatureSource, FeatureStore, MissingFeatures
 from divcap.files import cache_folder
 from divcap.footage import to_footage
 from divcap.models.inputs import Footage
@@ -27,7 +29,7 @@ _FEWEST_FOR_CALIBRATION, _MOST_FOR_CALIBRATION = 100, 500
 
 @dataclass(frozen=True)
 class Sources:
-    """Captions, with either `videos` (a folder) or `features` (a store). `text` has no videos."""
+    """Captions, with either `videos` (a folder) or `features` (see `open_features`). `text` has none."""
 
     captions: Path
     videos: Path | None = None
@@ -97,10 +99,10 @@ def load_videos(
     return sorted(videos.values(), key=lambda video: video.id), streams
 
 
-def _locate(sources: Sources, progress: Progress) -> tuple[FeatureStore | None, dict[str, str]]:
+def _locate(sources: Sources, progress: Progress) -> tuple[FeatureSource | None, dict[str, str]]:
     """The user's store, if any, and the store key of each video's path."""
     if sources.features:
-        store = FeatureStore.open(sources.features)
+        store = open_features(sources.features)
         return store, {entry.path: entry.key for entry in store.entries()}
     return None, {
         str(path): FeatureStore.key_of(path) for path in find_videos([str(sources.videos)], progress)
@@ -109,25 +111,76 @@ def _locate(sources: Sources, progress: Progress) -> tuple[FeatureStore | None, 
 
 def _with_footage(
     records: dict[str, Record],
-    store: FeatureStore | None,
+    store: FeatureSource | None,
     keys: dict[str, str],
     recipe: Recipe,
     device: str,
     progress: Progress,
 ) -> tuple[dict[Record, Video], dict[str, StreamInfo]]:
     """Those that can be read, and the streams that the recipe uses."""
-    unreadable: list[str] = []
-    if store is None:
-        store, unreadable = _extract(list(records), recipe, device, progress)
-    names = ["appearance", *["motion"] * bool(recipe.motion), *["objects"] * bool(recipe.objects)]
-    if lacking := [name for name in names if name not in store.streams]:
-        raise InputError(store.folder, f"has no {lacking[0]} features, which this recipe needs")
-    videos = {
-        record: Video(record.id, record.captions, to_footage({n: store.read(keys[path], n) for n in names}))
-        for path, record in records.items()
-        if path not in unreadable
+    choices, paths = _choices(recipe), list(records)
+    stores: dict[str, FeatureSource] = {}
+    if store:
+        _check_streams(store, recipe, progress)
+        stores = {choice.stream: store for choice in choices}
+    else:
+        for choice in choices:
+            choice.check()
+        for choice in choices:
+            stores[choice.stream], paths = _extract(paths, choice, device, progress)
+    videos, lacking = {}, []
+    for path in paths:
+        record = records[path]
+        try:
+            videos[record] = Video(record.id, record.captions, _footage(stores, keys[path], recipe))
+        except MissingFeatures as error:
+            lacking.append(error)
+    if lacking and not videos:
+        raise lacking[0]
+    if lacking:
+        progress.warn(f"{len(lacking)} videos lack a stream and are left out; the first: {lacking[0]}")
+    streams = {name: source.streams[name] for name, source in stores.items()}
+    # Features made elsewhere were thinned to the recipe's frames, and the model will want as many.
+    streams = {
+        name: replace(stream, frames=stream.frames or recipe.frames) for name, stream in streams.items()
     }
-    return videos, {name: store.streams[name] for name in names}
+    if "objects" in streams:
+        streams["objects"] = replace(streams["objects"], objects=recipe.objects)
+    return videos, streams
+
+
+def _choices(recipe: Recipe) -> list[EncoderChoice]:
+    """The streams that the recipe uses. Recipes with few objects share their cached features."""
+    names = {"appearance": recipe.encoder} | ({"motion": recipe.motion} if recipe.motion else {})
+    names |= {"objects": recipe.object_detector} if recipe.objects else {}
+    objects = max(recipe.objects, DEFAULT_OBJECTS)
+    return [EncoderChoice(stream, name, recipe.frames, objects) for stream, name in names.items()]
+
+
+def _check_streams(store: FeatureSource, recipe: Recipe, progress: Progress) -> None:
+    for name in (choice.stream for choice in _choices(recipe)):
+        if name not in store.streams:
+            remedy = f"a store gains them by `divcap extract --{name}` or `divcap import --stream {name}`"
+            raise InputError(store.folder, f"has no {name} features, which this recipe needs; {remedy}")
+    if recipe.objects and 0 < (kept := store.streams["objects"].objects) < recipe.objects:
+        raise InputError(
+            store.folder, f"keeps {kept} objects of a frame, and this recipe needs {recipe.objects}"
+        )
+    if (frames := store.streams["appearance"].frames) not in (0, recipe.frames):
+        progress.note(
+            f"{store.folder}: using its {frames} frames of each video, not the recipe's {recipe.frames}"
+        )
+    if "motion" in store.streams and not recipe.motion:
+        progress.note(f"{store.folder}: its motion features are not used; for that, add --set motion=stored")
+
+
+def _footage(stores: dict[str, FeatureSource], key: str, recipe: Recipe) -> Footage:
+    features = {name: store.read(key, name) for name, store in stores.items()}
+    if not stores["appearance"].streams["appearance"].frames:
+        features["appearance"] = features["appearance"].thinned(recipe.frames)
+    if objects := features.get("objects"):
+        features["objects"] = replace(objects, values=objects.values[:, : recipe.objects])
+    return to_footage(features)
 
 
 def _usable(
@@ -211,24 +264,24 @@ def _read_lone(path: Path, taken: list[Record], progress: Progress) -> list[tupl
 
 
 def _extract(
-    paths: list[str], recipe: Recipe, device: str, progress: Progress
+    paths: list[str], choice: EncoderChoice, device: str, progress: Progress
 ) -> tuple[FeatureStore, list[str]]:
-    """The cached store, brought up to date, and the videos that cannot be read."""
-    encoder = load_appearance_encoder(recipe.encoder, device, frames=recipe.frames)
+    """The cached store of one stream, brought up to date, and those of `paths` that can be read."""
+    encoder, name = choice.load(device), choice.stream
     stream = encoder.stream
-    settings = repr((stream.fingerprint, stream.preprocessing, stream.precision, stream.frames))
-    folder = cache_folder() / "features" / hashlib.sha256(settings.encode()).hexdigest()[:16]
-    store = FeatureStore.create(folder, {"appearance": stream})
-    missing = [path for path in paths if not store.has(path)]
-    unreadable = []
+    settings: tuple[object, ...] = (stream.fingerprint, stream.preprocessing, stream.precision, stream.frames)
+    settings += () if name == "appearance" else (name, stream.objects)
+    folder = cache_folder() / "features" / hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
+    store = FeatureStore.create(folder, {name: stream})
+    missing = [path for path in paths if not store.has(path, name)]
+    unreadable, label = set(), "extracting" if name == "appearance" else f"extracting {name}"
     with IsolatedDecoder() as decoder:
-        for path, frames in progress.track(
-            decoder.map(missing, encoder.frame_spec), "extracting", len(missing)
-        ):
+        decoded = decoder.map(missing, encoder.frame_spec)
+        for path, frames in progress.track(decoded, label, len(missing)):
             if isinstance(frames, VideoError):
                 progress.warn(f"{frames}; it is left out")
-                unreadable.append(path)
+                unreadable.add(path)
             else:
-                store.add(path, {"appearance": encoder.embed(frames)})
+                store.add(path, {name: encoder.embed(frames)})
     # The cache may remember the same weights under another name.
-    return FeatureStore(folder, {"appearance": stream}), unreadable
+    return FeatureStore(folder, {name: stream}), [path for path in paths if path not in unreadable]

@@ -1,0 +1,71 @@
+"""`divcap import`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from divcap.cli import batch_options as shared
+from divcap.cli.console import ConsoleProgress
+from divcap.errors import InputError, UsageError
+
+if TYPE_CHECKING:
+    from divcap.streams import StreamInfo
+
+
+class Stream(StrEnum):
+    appearance = "appearance"
+    motion = "motion"
+    objects = "objects"
+
+
+def import_(
+    features: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FEATURES", help="A folder of .npy files, or an .npz, HDF5 or safetensors file."
+        ),
+    ],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="STORE", help="The store's folder.")],
+    stream: Annotated[Stream, typer.Option(help="What the features show.")] = Stream.appearance,
+    encoder: Annotated[
+        str | None, typer.Option(metavar="NAME|DIR", help="Declare that this encoder made them.")
+    ] = None,
+    like: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="STORE|MODEL_DIR", help="Declare that they were made as this one's features were."
+        ),
+    ] = None,
+    videos: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Their videos, so that `extract` can add streams.")
+    ] = None,
+) -> None:
+    """Put features made elsewhere into a store. Run it once for each file and stream."""
+    if encoder and like:
+        raise UsageError("give --encoder or --like, not both")
+    from divcap.batch.summary import Summary
+    from divcap.features.importing import import_features
+
+    progress = ConsoleProgress()
+    origin = _stream_of(like, stream.value) if like else None
+    with shared.interruptible(progress, is_saved=True):
+        outcome = import_features(
+            features, output, stream.value, encoder=encoder, like=origin, videos=videos, progress=progress
+        )
+    if outcome.added + outcome.earlier == 0 and len(outcome.failures) == 1:
+        raise outcome.failures[0]
+    Summary(outcome.added, outcome.earlier, outcome.failures).report("imported", progress)
+    if outcome.failures:
+        raise typer.Exit(1)
+
+
+def _stream_of(folder: Path, name: str) -> "StreamInfo":
+    from divcap.features.store import MANIFEST, FeatureStore
+    from divcap.models.folder import load_model
+
+    streams = (FeatureStore.open(folder) if (folder / MANIFEST).exists() else load_model(folder)).streams
+    if name not in streams:
+        raise InputError(folder, f"has no {name} features")
+    return streams[name]
