@@ -37,6 +37,7 @@ def toy(tmp_path_factory, tiny_encoder):
     causal = write_language_model(folder / "gpt2")
     settings = SETTINGS | {"slots": 3, "epochs": 1, "min_steps": 2, "detector_epochs": 1, "max_words": 8}
     settings |= {"language_model": causal, "word_vectors": causal, "zero_shot": False, "beams": 1}
+    settings |= {"encoder": tiny_encoder}
     settings |= {"sentence_model": write_language_model(folder / "bert", "bert"), "teacher_steps": 1}
     arguments = ["--captions", folder / "splits.jsonl", "--features", folder / "store", "--no-meteor"]
     return folder, [
@@ -75,11 +76,7 @@ def test_a_stopped_experiment_carries_on_and_scores_as_evaluate_does(toy, tmp_pa
     folder, arguments = toy
     (tmp_path / "x.toml").write_text('protocol = "distinct"\n[variants]\na = {}\nb = { set = { seed = 1 } }')
     transfer = ["--transfer-videos", folder / "videos", "--transfer-captions", folder / "captions.json"]
-    arguments = [
-        *arguments,
-        *transfer,
-        f"--set=encoder={json.loads((folder / 'store/store.json').read_text())['streams']['appearance']['encoder']}",
-    ]
+    arguments = [*arguments, *transfer]
     table = run("experiment", tmp_path / "x.toml", *arguments).stdout
     outcomes = json.loads((folder / "out/x.json").read_text())["variants"]
     assert (

@@ -53,6 +53,16 @@ def test_slots_do_not_affect_each_other(seed):
     assert beam_search(step, start, 2, 6) == alone
 
 
+def test_a_slot_that_never_wants_to_end_gets_its_likeliest_ending():
+    def step(previous, state):
+        (length,) = state
+        ending = torch.where(length == 2, -3.0, -9.0)
+        return torch.stack([ending, torch.zeros(len(length)) - 0.1], 1), (length + 1,)
+
+    ((only,),) = beam_search(step, (torch.zeros(1),), 1, 5)
+    assert only.words == (1, 1) and only.log_probability == pytest.approx(-3.2)
+
+
 def test_samples_follow_the_model():
     step, _, log_probability = toy_model(1)
     count = 4000

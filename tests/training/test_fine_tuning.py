@@ -9,24 +9,27 @@ from divcap import Captioner
 from divcap.cli import app
 from divcap.errors import DivcapError
 
+STRIPES = np.zeros((64, 64, 3), np.uint8)
+STRIPES[:, 16:48] = (255, 0, 255)
+
 
 def fine_tune(folder, start, *settings):
     """On six clips of a new subject, and six of an old one."""
     captions = {}
     for index in range(6):
         write_scene(folder / f"videos/dog{index}.mp4", "dog", "park", seed=index)
-        write_pictures(
-            folder / f"videos/new{index}.mp4",
-            np.full((3, 64, 64, 3), (255, 0, 255), np.uint8)
-            // np.arange(1, 65, dtype=np.uint8)[:, None].clip(1, 2 + index % 2),
-        )
+        write_pictures(folder / f"videos/new{index}.mp4", np.stack([np.roll(STRIPES, index, 1)] * 3))
         captions |= {
             f"dog{index}": ["a dog is playing in a park"],
             f"new{index}": ["a zebra grazes in a park"],
         }
     (folder / "captions.json").write_text(json.dumps(captions))
     arguments = ["--from", start, "--captions", folder / "captions.json", "--videos", folder / "videos"]
-    arguments += ["-o", folder / "model", *(f"--set={s}" for s in ("epochs=1", "min_steps=60", *settings))]
+    arguments += [
+        "-o",
+        folder / "model",
+        *(f"--set={s}" for s in ("epochs=1", "min_steps=150", "frame_noise=0.1", *settings)),
+    ]
     environment = {"DIVCAP_CACHE": str(folder / "cache")}
     return CliRunner().invoke(app, ["train", *map(str, arguments)], env=environment, catch_exceptions=False)
 

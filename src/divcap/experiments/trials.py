@@ -114,7 +114,8 @@ class Trial:
         return videos
 
     def _captions(self, name: str, videos: Callable[[], list[Video]]) -> dict[str, dict[str, list[str]]]:
-        """Both protocols come from one search."""
+        """Each video's slots' own sentences, and its distinct captions. For those a search may widen."""
+        is_distinct = self.variant.protocol == "distinct"
 
         def write() -> dict[str, Any]:
             ranker = Ranker.from_arrays({key: array.numpy() for key, array in self.model.ranking.items()})
@@ -122,13 +123,13 @@ class Trial:
             slots, distinct = {}, {}
             for video in self._bench.progress.track(videos(), "captioning"):
                 sighting = describer.look(video.footage)
-                pool, leaders = describer.candidates(sighting)
+                pool, leaders = describer.candidates(sighting, self.recipe.slots if is_distinct else 1)
                 chosen = describer.choose(sighting, pool, self.recipe.slots) if pool else ()
                 slots[video.id] = (describer.by_slot(pool, leaders) if pool else []) or [""]
                 distinct[video.id] = [caption.text for caption in chosen] or [""]
             return {"slots": slots, "distinct": distinct}
 
-        return self._kept(f"captions-{name}", write)
+        return self._kept(f"captions-{name}" + "-distinct" * is_distinct, write)
 
     def _reference_sets(self) -> dict[str, list[str]]:
         """People's own captions, drawn as training draws them."""

@@ -25,11 +25,13 @@ def beam_search(step: Step, state: State, beams: int, max_words: int) -> list[li
 
     Every tensor in `state` has one row per slot. `step(previous words, state)` gives the log-probabilities
     (rows, vocabulary) of the next word, -inf where forbidden, and the next state. A sentence that has not
-    ended after `max_words` is dropped, never cut off.
+    ended after `max_words` is dropped, never cut off. A slot that is left with none gets the likeliest ending
+    that it passed over.
     """
     device = state[0].device
     finished: list[list[Hypothesis]] = [[] for _ in state[0]]
     slots = list(range(len(finished)))
+    passed_over: list[tuple[list[int], Tensor, Tensor]] = []
     scores = torch.zeros(len(slots), 1, device=device)
     history = torch.full((len(slots), 1), END, device=device)
     for _ in range(max_words + 1):
@@ -38,6 +40,7 @@ def beam_search(step: Step, state: State, beams: int, max_words: int) -> list[li
         totals = (scores.view(-1, 1) + log_probabilities).view(len(slots), alive * vocabulary)
         endings = totals[:, END::vocabulary].clone()
         totals[:, END::vocabulary] = -torch.inf
+        passed_over.append((slots, endings, history))
         scores, choices = totals.topk(min(beams, totals.shape[1]))
 
         # An ending counts only where it would have earned a place in the beam.
@@ -56,4 +59,17 @@ def beam_search(step: Step, state: State, beams: int, max_words: int) -> list[li
         parents = (rows[:, None] * alive + choices // vocabulary).flatten()
         history = torch.cat([history[parents], (choices % vocabulary).view(-1, 1)], 1)
         state = tuple(part[parents] for part in state)
-    return finished
+    return [found or _best_ending(slot, passed_over) for slot, found in enumerate(finished)]
+
+
+def _best_ending(slot: int, steps: list[tuple[list[int], Tensor, Tensor]]) -> list[Hypothesis]:
+    """Each step has its open slots, their beams' scores on ending (slots, beams), and the beams' words."""
+    options = [
+        Hypothesis(tuple(history[row * endings.shape[1] + beam, 1:].tolist()), score)
+        for slots, endings, history in steps
+        for row, open_slot in enumerate(slots)
+        if open_slot == slot
+        for beam, score in enumerate(endings[row].tolist())
+        if score > -torch.inf
+    ]
+    return sorted(options, key=lambda hypothesis: -hypothesis.log_probability)[:1]

@@ -6,6 +6,9 @@ from torch.nn import functional
 
 from divcap.models.config import ModelConfig
 
+# Of a mean of scaled frames, relative to one frame.
+_USUAL_LENGTH = 0.8
+
 
 def masked_mean(frames: Tensor, real: Tensor) -> Tensor:
     """(videos, frames, width) to (videos, width), over the frames where `real` is True."""
@@ -49,12 +52,15 @@ class ConceptDetector(nn.Module):
         if self.zero_shot:
             self.shift = nn.Linear(hidden, vector_width, bias=False)
             nn.init.zeros_(self.shift.weight)
-            self.gain = nn.Parameter(torch.full((concepts,), 0.5))
+            self.gain = nn.Parameter(torch.full((concepts,), 0.8))
 
-    def forward(self, frames: Tensor, real: Tensor, word_vectors: Tensor) -> Tensor:
-        """Scaled frames (videos, frames, width) to logits (videos, concepts)."""
+    def forward(self, frames: Tensor, real: Tensor, word_vectors: Tensor, noise: float = 0.0) -> Tensor:
+        """Scaled frames (videos, frames, width) to logits (videos, concepts). Only the MLP gets the `noise`."""
         video = masked_mean(frames, real)
-        hidden = self.hidden(video)
+        if self.zero_shot:
+            # The mean of many frames is shorter than that of few, and similarities must not depend on that.
+            video = functional.normalize(video) * (_USUAL_LENGTH * video.shape[1] ** 0.5)
+        hidden = self.hidden(video + noise * torch.randn_like(video) if noise else video)
         logits = self.output(hidden).float()
         if self.zero_shot:
             appearance = video[:, : word_vectors.shape[1]]

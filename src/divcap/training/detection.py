@@ -89,9 +89,8 @@ def train_detectors(
         for step, batch in enumerate(progress.track(batches, f"detector {number}/{len(jobs)}")):
             set_learning_rate(optimizer, rate * one_cycle(step, len(batches)))
             with mixed_precision(model.device, recipe.mixed_precision):
-                frames, real = examples.frames(batch.tolist())
-                noise = torch.randn_like(frames[:, :1]) * recipe.frame_noise
-                logits = detector(frames + noise, real, model.concept_vectors)
+                frames, real = examples.detector_frames(batch.tolist())
+                logits = detector(frames, real, model.concept_vectors, recipe.frame_noise)
             loss = functional.binary_cross_entropy_with_logits(
                 logits, labels[batch].to(logits), reduction="sum"
             )

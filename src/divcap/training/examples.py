@@ -16,6 +16,9 @@ _LONGEST_CAPTION = 40
 # Stand-ins get as many frames as real videos have, up to this. More would only cost time.
 _MOST_STAND_IN_FRAMES = 3
 _FRAMES_DROPPED = 0.15
+# Of a stand-in's fitted noise between videos. The detector learns best with none of it, but the captioner
+# must not find stand-ins easier to detect than real videos.
+_VIDEO_NOISE = 0.6
 
 
 @dataclass(frozen=True)
@@ -85,13 +88,13 @@ class Examples:
             shares.append(named[first].bincount(minlength=concepts + 1)[:-1] / len(named))
         return torch.stack(shares)
 
-    def frames(self, indices: Sequence[int], *, drop: bool = True) -> tuple[Tensor, Tensor]:
-        """Scaled frames and their mask. Stand-ins get fresh noise, and `drop` leaves out random frames."""
-        return self._frames(self._videos(indices), drop)
+    def detector_frames(self, indices: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """Scaled frames and their mask, which leaves out random ones."""
+        return self._frames(self._videos(indices, video_noise=0.0), drop=True)
 
     def batch(self, indices: Sequence[int], references: int, *, drop: bool = True) -> Batch:
         """A video with more than `references` captions gets a random draw of them."""
-        model, videos = self._model, self._videos(indices)
+        model, videos = self._model, self._videos(indices, _VIDEO_NOISE)
         frames, real = self._frames(videos, drop)
         objects = pad_objects(videos, model.config.objects, model.widths.object).to(model.device)
         wordiness = torch.stack([(self._words[i] != END).sum() / len(self._words[i]) for i in indices])
@@ -113,13 +116,13 @@ class Examples:
         last_of_group = dict(zip(self.clusters[index][order].tolist(), order.tolist(), strict=True))
         return torch.tensor(list(last_of_group.values()))
 
-    def _videos(self, indices: Sequence[int]) -> list[Footage]:
+    def _videos(self, indices: Sequence[int], video_noise: float) -> list[Footage]:
         videos = {index: self._footage[index] for index in indices if index < self.paired}
         if lone := [index for index in indices if index >= self.paired]:
             assert self._stand_ins is not None
             centres, noise = self._stand_ins
             drawn = centres[torch.tensor(lone) - self.paired, None] + noise.draw(
-                len(lone), self._stand_in_frames
+                len(lone), self._stand_in_frames, video_noise
             )
             videos |= zip(lone, map(Footage, drawn), strict=True)
         return [videos[index] for index in indices]

@@ -50,10 +50,11 @@ class FrameNoise:
     video: Tensor
     frame: Tensor
 
-    def draw(self, videos: int, frames: int) -> Tensor:
-        """(videos, frames, width)."""
+    def draw(self, videos: int, frames: int, video_share: float = 1.0) -> Tensor:
+        """(videos, frames, width), with `video_share` of the noise between videos."""
         width = len(self.video)
-        return torch.randn(videos, 1, width) @ self.video + torch.randn(videos, frames, width) @ self.frame
+        between = torch.randn(videos, 1, width) @ self.video * video_share
+        return between + torch.randn(videos, frames, width) @ self.frame
 
 
 def fit_stand_ins(

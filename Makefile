@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DATA ?= $(or $(DIVCAP_DATA),../shared/data)
+STILLS := --captions $(DATA)/msrvtt-stills/captions.jsonl --features runs/stills.store
+TRANSFER := --transfer-videos $(DATA)/clips/msvd --transfer-captions $(DATA)/clips/msvd/captions.jsonl
+
+.PHONY: demo test lint lock default-model levers stills-results
+
+demo: .venv/.installed
+	$(BIN)/divcap caption samples/sample.mp4
+
+test: lint
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# The lock is used as constraints, so the demo installs only what captioning needs.
+.venv/.installed: pyproject.toml requirements.lock | $(BIN)/python
+	$(BIN)/pip install -q -c requirements.lock -e .
+	touch $@
+
+.venv/.installed-dev: pyproject.toml requirements.lock | $(BIN)/python
+	$(BIN)/pip install -q -c requirements.lock -e '.[dev]'
+	touch $@ .venv/.installed
+
+lock:
+	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu//' > requirements.lock
+
+# The rest needs the research data: see docs/results.md.
+runs/stills.store: | .venv/.installed
+	$(BIN)/python scripts/make_stills_store.py $(DATA) $@
+
+runs/text.jsonl: | .venv/.installed
+	$(BIN)/python scripts/make_text_corpus.py $(DATA) $@
+
+default-model: runs/stills.store runs/text.jsonl
+	$(BIN)/divcap train default $(STILLS) --text runs/text.jsonl -o runs/default
+	cp runs/default/*.json runs/default/*.safetensors src/divcap/default_model/
+
+levers: .venv/.installed-dev runs/stills.store runs/text.jsonl
+	$(BIN)/divcap experiment experiments/stills/levers.toml $(STILLS) $(TRANSFER) --split val --no-meteor \
+		--text runs/text.jsonl -o runs/levers
+
+stills-results: .venv/.installed-dev runs/stills.store
+	$(BIN)/divcap experiment $(addprefix experiments/stills/,guidance.toml random-queries.toml collapse.toml methods.toml) \
+		$(STILLS) $(TRANSFER) --no-meteor -o runs/results

@@ -1,0 +1,125 @@
+"""The built-in model's quality, from the video files: stills, whole clips, scores and steering.
+
+    python benchmarks/default_model.py [--split test] [--precision auto] [--model DIR]
+
+Features are kept under runs/, so a second run is quick. Captions from stored features equal those from files.
+"""
+
+import argparse
+import random
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from common import data_folder
+
+from divcap import Captioner, CaptionSet, evaluate
+from divcap.cli.console import ConsoleProgress
+from divcap.data import Record, read_annotations
+from divcap.features.appearance import load_appearance_encoder
+from divcap.features.sentences import SentenceEmbedder
+from divcap.features.store import FeatureStore
+from divcap.metrics import Evaluation
+from divcap.models.folder import find_model, load_model
+from divcap.text.concepts import Concepts
+from divcap.text.tokens import tokenize
+from divcap.video import find_videos, sample_frames
+
+CAPTIONS = 20
+STEERED_VIDEOS = 300
+PROGRESS = ConsoleProgress()
+
+
+class Videos:
+    """Annotated videos with their features, and the model's captions for them."""
+
+    def __init__(self, folder: Path, records: list[Record], captioner: Captioner, precision: str) -> None:
+        self.references = {record.id: record.captions for record in records}
+        self._paths = {path.stem: path for path in find_videos([str(folder)]) if path.stem in self.references}
+        encoder = load_appearance_encoder(precision=precision)
+        place = Path("runs") / f"benchmark-{encoder.stream.precision}.store"
+        self._store, self._captioner = FeatureStore.create(place, {"appearance": encoder.stream}), captioner
+        for path in PROGRESS.track([p for p in self._paths.values() if not self._store.has(p)], "extracting"):
+            self._store.add(path, {"appearance": encoder.embed(sample_frames(path, encoder.frame_spec))})
+        self.results = {video: self.caption(video) for video in PROGRESS.track(self.references, "captioning")}
+
+    def caption(self, video: str, about: tuple[str, ...] = ()) -> CaptionSet:
+        key = self._store.key_of(self._paths[video])
+        return self._captioner.caption_stored(self._store, key, CAPTIONS, about=about)
+
+
+def show(label: str, evaluation: Evaluation, *keys: tuple[str, str]) -> None:
+    bounds = evaluation.intervals()
+    for group, metric in keys:
+        low, high = bounds[group][metric]
+        print(f"{label}: {group} {metric} {evaluation[group][metric]:.1f} [{low:.1f}, {high:.1f}]", flush=True)
+
+
+def show_thirds(videos: Videos, evaluation: Evaluation) -> None:
+    per_video = evaluation.per_video()
+    ordered = sorted(per_video, key=lambda video: videos.results[video].captions[0].score)
+    thirds = [np.mean([per_video[v]["top1"]["cider"] for v in part]) for part in np.array_split(ordered, 3)]
+    print("top-1 CIDEr by third of score: {:.1f}, {:.1f}, {:.1f}".format(*thirds))
+
+
+def show_steering(videos: Videos, concepts: Concepts) -> None:
+    """Each video is asked about one concept drawn from the mentions in its references, and one unrelated.
+
+    An unrelated concept is one that at least two people named in a random other video, and no one in this.
+    """
+    luck = random.Random(0)
+    mentions = {
+        video: Counter(concepts.names[c] for text in texts for c in concepts.find(tokenize(text)))
+        for video, texts in videos.references.items()
+    }
+    chosen = luck.sample(sorted(mentions), min(STEERED_VIDEOS, len(mentions)))
+    for label, least in (("any one person", 1), ("at least two people", 2)):
+        steered, named = {}, 0
+        for video in PROGRESS.track(chosen, "steering"):
+            counts = {name: n for name, n in mentions[video].items() if n >= least}
+            (word,) = luck.choices(list(counts), list(counts.values()) if least == 1 else None)
+            steered[video] = videos.caption(video, (word,))
+            named += word in [concept.name for concept in steered[video].captions[0].concepts]
+        scores = [
+            evaluate([results[v] for v in chosen], videos.references, meteor=False)["top1"]["cider"]
+            for results in (steered, videos.results)
+        ]
+        print(f"about a concept that {label} named: in the first caption {named / len(chosen):.0%};", end=" ")
+        print("top-1 CIDEr {:.1f}, unsteered {:.1f}".format(*scores), flush=True)
+    absent = 0
+    for video in PROGRESS.track(chosen, "steering"):
+        words: list[str] = []
+        while not words:
+            other = mentions[luck.choice(sorted(mentions))]
+            words = [name for name, n in other.items() if n >= 2 and name not in mentions[video]]
+        absent += any("not found" in line for line in videos.caption(video, (luck.choice(words),)).warnings)
+    print(f"about an unrelated concept: reported absent {absent / len(chosen):.0%}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--precision", default="auto")
+    parser.add_argument("--model")
+    parser.add_argument("--no-steering", action="store_true")
+    options, data = parser.parse_args(), data_folder()
+    captioner = Captioner.load(options.model, precision=options.precision)
+    headline = [("top1", "cider"), ("oracle", "cider"), ("mean", "cider"), ("diversity", "self_cider")]
+
+    records = read_annotations(data / "clips/msvd/captions.jsonl")
+    clips = Videos(data / "clips/msvd", records, captioner, options.precision)
+    scored = evaluate(list(clips.results.values()), clips.references, meteor=False, embedder=SentenceEmbedder())
+    show("whole clips", scored, ("top1", "meaning"), *headline)
+
+    records = read_annotations(data / "msrvtt-stills/captions.jsonl", split=options.split)
+    stills = Videos(data / "msrvtt-stills/videos", records, captioner, options.precision)
+    scored = evaluate(list(stills.results.values()), stills.references, meteor=False)
+    others = [("top1", "bleu4"), ("top1", "rouge_l"), ("diversity", "div2"), ("diversity", "mbleu")]
+    show(f"stills {options.split}", scored, *headline, *others)
+    show_thirds(stills, scored)
+    if not options.no_steering:
+        show_steering(stills, load_model(find_model(options.model)).network.concepts)
+
+
+if __name__ == "__main__":
+    main()
