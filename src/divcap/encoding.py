@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image
 
 from divcap.errors import ModelError, UsageError
 from divcap.features.appearance import frame_spec_of
@@ -99,5 +98,7 @@ def _remedy(name: str, ours: StreamInfo, theirs: StreamInfo | None) -> str:
 
 
 def _resized(frames: Frames, spec: FrameSpec) -> Frames:
+    from PIL import Image
+
     pictures = [Image.fromarray(picture).resize((spec.width, spec.height)) for picture in frames.pixels]
     return replace(frames, pixels=np.stack([np.asarray(picture) for picture in pictures]))

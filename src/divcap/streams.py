@@ -1,5 +1,6 @@
 """Per-frame features, and the description that says which features are interchangeable."""
 
+import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -67,7 +68,20 @@ class StreamInfo:
     def from_dict(cls, stored: dict[str, Any]) -> "StreamInfo":
         steps = stored["preprocessing"]
         preprocessing = Preprocessing(**steps | {"mean": tuple(steps["mean"]), "std": tuple(steps["std"])})
-        return replace(cls(**stored), preprocessing=preprocessing)
+        stream = replace(cls(**stored), preprocessing=preprocessing)
+        counts = (
+            stream.frames,
+            stream.width,
+            stream.clip_frames,
+            stream.objects,
+            steps["width"],
+            steps["height"],
+        )
+        if any(type(count) is not int or count < 0 for count in counts):
+            raise ValueError("a size or count is not a whole number")
+        if not all(map(math.isfinite, preprocessing.mean + preprocessing.std)):
+            raise ValueError("a mean or std is not a number")
+        return stream
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +137,10 @@ def profiles_agree(one: str, other: str) -> bool:
     """Spearman's correlation of n unrelated ranks has mean 0 and standard deviation 1 / √(n - 1)."""
     if one == other:
         return True
-    ranks = [np.frombuffer(bytes.fromhex(profile), np.uint8) for profile in (one, other)]
+    try:
+        ranks = [np.frombuffer(bytes.fromhex(profile), np.uint8) for profile in (one, other)]
+    except ValueError:
+        return False
     if len(one) != len(other) or not all(part.any() for part in ranks):
         return False
     bar = min(_DEVIATIONS_FROM_CHANCE / np.sqrt(len(ranks[0]) - 1), _HIGHEST_BAR)

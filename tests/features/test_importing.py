@@ -154,6 +154,7 @@ def test_a_store_takes_more_files_of_one_encoder_only(divcap):
         write_made_up(f"{name}.npz", encoder, [f"{name}{index}" for index in range(ord(name) - 95)])
         assert divcap("import", f"{name}.npz", "-o", "store").status == status
     assert [entry.id for entry in FeatureStore.open("store").entries()] == ["a0", "a1", "b0", "b1", "b2"]
+    assert "is a feature store already" in divcap("import", "store", "-o", "copy").err
 
 
 def test_extraction_adds_to_an_import_that_knows_its_videos(divcap, data, tiny_detector):

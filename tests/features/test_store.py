@@ -53,6 +53,14 @@ def test_a_store_takes_one_encoder_only(video, tmp_path):
         FeatureStore.create(tmp_path, {"appearance": STREAM})
 
 
+@pytest.mark.parametrize(("good", "bad"), [("0.5", "NaN"), ("0.5", "null"), ('"frames": 8', '"frames": "8"')])
+def test_a_description_with_a_bad_number_is_refused(video, tmp_path, good, bad):
+    manifest = tmp_path / "store/store.json"
+    manifest.write_text(manifest.read_text().replace(good, bad))
+    with pytest.raises(InputError, match=r"store\.json: damaged"):
+        FeatureStore.open(tmp_path / "store")
+
+
 def test_a_stream_from_another_version_of_the_video_is_not_mixed_in(video, tmp_path):
     store = FeatureStore.create(tmp_path / "store", {"motion": STREAM})
     with pytest.raises(InputError, match=r"has no motion features for a b\.c"):

@@ -157,7 +157,7 @@ def refusal(path: Path, examples: Sequence[Path]) -> InputError:
         return InputError(
             path, f"pickles can run code, so they are never read; save the features as {_FORMS}"
         )
-    return InputError(path, f"has no features: expected a feature store, {_FORMS}")
+    return InputError(path, f"has no features: expected {_FORMS}, or for --features a store")
 
 
 def open_arrays(path: Path) -> Arrays:

@@ -131,6 +131,8 @@ def _files_in(folder: Path) -> dict[str, Path]:
     files: dict[str, Path] = {}
     others = []
     for parent, folders, names in os.walk(folder):
+        if MANIFEST in names:
+            raise InputError(parent, "is a feature store already; give it as --features, on its own")
         folders[:] = [name for name in folders if not name.startswith(".")]
         for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
             # An archive in a folder is what the folder was unpacked from.
