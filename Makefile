@@ -34,7 +34,8 @@ lock:
 
 # The rest needs the research data: see docs/results.md.
 runs/stills.store: | .venv/.installed
-	$(BIN)/python scripts/make_stills_store.py $(DATA) $@
+	$(BIN)/divcap import $(DATA)/msrvtt-stills/siglip-base-patch16-224.npz -o $@ \
+		--encoder google/siglip-base-patch16-224 --videos $(DATA)/msrvtt-stills/videos
 
 runs/text.jsonl: | .venv/.installed
 	$(BIN)/python scripts/make_text_corpus.py $(DATA) $@

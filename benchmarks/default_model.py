@@ -52,7 +52,9 @@ def show(label: str, evaluation: Evaluation, *keys: tuple[str, str]) -> None:
     bounds = evaluation.intervals()
     for group, metric in keys:
         low, high = bounds[group][metric]
-        print(f"{label}: {group} {metric} {evaluation[group][metric]:.1f} [{low:.1f}, {high:.1f}]", flush=True)
+        print(
+            f"{label}: {group} {metric} {evaluation[group][metric]:.1f} [{low:.1f}, {high:.1f}]", flush=True
+        )
 
 
 def show_thirds(videos: Videos, evaluation: Evaluation) -> None:
@@ -108,7 +110,9 @@ def main() -> None:
 
     records = read_annotations(data / "clips/msvd/captions.jsonl")
     clips = Videos(data / "clips/msvd", records, captioner, options.precision)
-    scored = evaluate(list(clips.results.values()), clips.references, meteor=False, embedder=SentenceEmbedder())
+    scored = evaluate(
+        list(clips.results.values()), clips.references, meteor=False, embedder=SentenceEmbedder()
+    )
     show("whole clips", scored, ("top1", "meaning"), *headline)
 
     records = read_annotations(data / "msrvtt-stills/captions.jsonl", split=options.split)

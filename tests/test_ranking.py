@@ -1,15 +1,23 @@
 import numpy as np
 import pytest
 
-from divcap.ranking import SIGNALS, Pool, Ranker, choose
+from divcap.ranking import SIGNALS, Pool, Ranker, choose, weigh_evidence
 
 RANKER = Ranker.from_captions([["a dog runs"], ["a cat runs"], ["a man sings"], ["a dog sings"]])
 
 
 def test_the_caption_most_like_the_samples_comes_first():
     texts = ["a cat sleeps", "a dog runs fast", "a man sings"]
-    pool = RANKER.pool(texts, [-5.0] * 3, [[0.5]] * 3, ["a dog runs", "the dog runs fast", "a man sings"])
+    pool = RANKER.pool(
+        texts, [-5.0] * 3, np.zeros((3, 3)), ["a dog runs", "the dog runs fast", "a man sings"]
+    )
     assert choose(RANKER.expected_cider(pool), pool.similarity, 3, 0) == [1, 2, 0]
+
+
+def test_coverage_prefers_the_rare_concept_that_is_there():
+    probabilities, rarity = np.array([0.6, 0.6, 0.01]), np.array([3.0, 4.0, 9.0])
+    common, rare, both, absent = weigh_evidence([[0], [1], [0, 1], [2]], probabilities, rarity)[:, 2]
+    assert absent < common < rare < both and both == pytest.approx(np.log(1.01), abs=1e-3)
 
 
 def test_variety_passes_over_a_near_copy():

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from divcap.models.generation import Candidate, Generation, WordRules
 from divcap.models.inputs import Footage, Seen
 from divcap.models.network import Network
-from divcap.ranking import Pool, Ranker, choose, score_of
+from divcap.ranking import Pool, Ranker, choose, score_of, weigh_evidence
 from divcap.results import Caption, Concept
 from divcap.text.vocabulary import split_clitics
 
@@ -33,6 +34,7 @@ class Describer:
     def __init__(self, network: Network, ranker: Ranker) -> None:
         self.network, self.ranker = network, ranker
         self._rules = WordRules(network)
+        self._rarity = functional.softplus(-network.concept_prior).double().cpu().numpy()
 
     @torch.inference_mode()
     def look(self, footage: Footage) -> Sighting:
@@ -45,8 +47,7 @@ class Describer:
 
     def shows(self, video: Sighting, concept: int) -> bool:
         """Whether people might name the concept. A rare one needs less probability than a common one."""
-        usual = float(self.network.concept_prior[concept].sigmoid())
-        return video.probabilities[concept] >= _LEAST_EVIDENCE * math.sqrt(usual)
+        return video.probabilities[concept] >= _LEAST_EVIDENCE * math.exp(-self._rarity[concept] / 2)
 
     def captions(self, video: Sighting, n: int, about: Sequence[int] = ()) -> tuple[Caption, ...]:
         """Up to `n` distinct captions, best first, each naming all the concepts in `about`."""
@@ -86,10 +87,12 @@ class Describer:
         pool = self.ranker.pool(
             list(distinct),
             [candidate.log_probability for candidate in distinct.values()],
-            [np.array([video.probabilities[c] for c in self._named(text)]) for text in distinct],
+            weigh_evidence(list(map(self._named, distinct)), np.array(video.probabilities), self._rarity),
             list(map(spell, generation.samples(config.samples))) if config.samples else [t for t, _ in found],
         )
-        return pool, [text for text, candidate in found if candidate.beam == 0]
+        return pool, [
+            text for text, candidate in found if candidate.beam == 0 and candidate.slot < config.slots
+        ]
 
     def _written(self, candidates: list[Candidate], about: Sequence[int]) -> list[tuple[str, Candidate]]:
         """Those that name all of `about`, with their texts, likeliest last."""

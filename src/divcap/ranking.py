@@ -15,7 +15,7 @@ import numpy as np
 from divcap.metrics.cider import WordWeights, cider, pairwise_cider
 from divcap.metrics.ngrams import Floats, encode
 
-SIGNALS = ("consensus", "log_probability", "length", "mean_evidence", "least_evidence", "support")
+SIGNALS = ("consensus", "log_probability", "length", "mean_evidence", "least_evidence", "coverage")
 # The expected CIDEr at which a caption scores one half.
 _HALF_SCORE = 50.0
 # For a model with too few videos to fit its own: E is half the consensus.
@@ -67,27 +67,16 @@ class Ranker:
         return cls(WordWeights(grams, arrays["frequencies"], documents), arrays["weights"])
 
     def pool(
-        self,
-        texts: list[str],
-        log_probabilities: Sequence[float],
-        evidence: Sequence[Floats],
-        samples: Sequence[str],
+        self, texts: list[str], log_probabilities: Sequence[float], evidence: Floats, samples: Sequence[str]
     ) -> Pool:
-        """`evidence` has the detector's probability for each concept that each text names.
+        """`evidence` (texts, 3) is from `weigh_evidence`.
 
         `consensus` is a text's CIDEr against `samples`, the model's stand-ins for people's captions.
         """
         candidates = self.word_weights.weigh(encode(texts))
         references = self.word_weights.weigh(encode(samples)) if samples else candidates
-        logs = [np.log(np.maximum(found if len(found) else [0.05], 1e-4)) for found in evidence]
-        columns = [
-            np.log(100 * cider(candidates, references) + 1),
-            log_probabilities,
-            candidates.sentences.lengths,
-            [values.mean() for values in logs],
-            [values.min() for values in logs],
-            [-(np.exp(values) * values).sum() for values in logs],
-        ]
+        consensus = np.log(100 * cider(candidates, references) + 1)
+        columns = [consensus, log_probabilities, candidates.sentences.lengths, evidence]
         return Pool(texts, np.column_stack(columns), pairwise_cider(candidates))
 
     def expected_cider(self, pool: Pool) -> Floats:
@@ -106,6 +95,22 @@ class Ranker:
             curvature = (design.T * (counts * np.maximum(expected, truth))) @ design + penalty
             weights += np.linalg.solve(curvature, gradient)
         return Ranker(self.word_weights, weights)
+
+
+def weigh_evidence(named: Sequence[list[int]], probabilities: Floats, rarity: Floats) -> Floats:
+    """(captions, 3): the mean and least log-probability of the concepts that each names, and its coverage.
+
+    Coverage is the log of the cosine between those concepts and the detector's `probabilities`, with each
+    concept weighed by its `rarity`, -log p over all videos. It rewards naming what is special about a video.
+    """
+    expected = probabilities * rarity
+    expected /= np.linalg.norm(expected) + 1e-9
+    rows = []
+    for concepts in named:
+        logs = np.log(np.maximum(probabilities[concepts] if concepts else [0.05], 1e-4))
+        cosine = expected[concepts] @ rarity[concepts] / max(float(np.linalg.norm(rarity[concepts])), 1.0)
+        rows.append([logs.mean(), logs.min(), np.log(cosine + 0.01)])
+    return np.array(rows)
 
 
 def score_of(expected_cider: float) -> float:

@@ -125,7 +125,7 @@ def test_every_steered_candidate_names_what_was_asked_for(recipe_name):
 @pytest.mark.parametrize("recipe_name", WORD_RECIPES)
 @torch.inference_mode()
 def test_search_scores_sentences_as_training_does(recipe_name):
-    network, seen, candidates, _ = generate(0, recipe_name=recipe_name)
+    network, seen, candidates, _ = generate(0, recipe_name=recipe_name, guidance=0, second_length=0)
     assert candidates
     for candidate in candidates:
         tokens = torch.tensor([[*candidate.tokens, END]])
@@ -138,3 +138,15 @@ def test_search_scores_sentences_as_training_does(recipe_name):
             reading = network.read(seen, encodings[:, candidate.slot % encodings.shape[1]], script)
         total = reading.logits.log_softmax(1).gather(1, tokens.T).sum().item()
         assert total == pytest.approx(candidate.log_probability, abs=1e-3)
+
+
+def test_the_second_length_is_a_search_of_its_own_without_guidance():
+    def found(slots, **settings):
+        candidates = generate(0, **settings)[2]
+        return [(c.tokens, round(c.log_probability, 3)) for c in candidates if c.slot in slots]
+
+    first, second = range(4), range(4, 8)
+    both = {"caption_length": 4, "second_length": 12, "guidance": 1}
+    assert found(second, **both) == found(first, caption_length=12, second_length=0, guidance=0)
+    assert found(first, **both) == found(first, **both | {"second_length": 0})
+    assert found(first, **both) != found(first, **both | {"guidance": 0})

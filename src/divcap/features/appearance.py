@@ -75,7 +75,7 @@ def load_appearance_encoder(
         encoder=str(Path(name).resolve()) if Path(name).is_dir() else str(name),
         revision=hub_revision(folder),
         fingerprint=weights_fingerprint(folder),
-        preprocessing=_read_preprocessing(folder),
+        preprocessing=read_preprocessing(folder),
         precision=backend.precision,
         frames=frames,
         width=0,
@@ -94,7 +94,7 @@ def load_appearance_encoder(
     return AppearanceEncoder(pool, replace(stream, width=width), backend)
 
 
-def _read_preprocessing(folder: Path) -> Preprocessing:
+def read_preprocessing(folder: Path) -> Preprocessing:
     path = folder / "preprocessor_config.json"
     if not path.exists():
         raise ModelError(f"{folder}: not an image encoder: it has no {path.name}")

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from divcap.features.appearance import _read_preprocessing
+from divcap.features.appearance import read_preprocessing
 from divcap.features.hub import hub_revision, weights_fingerprint
 from divcap.features.kernels import Backend
 from divcap.streams import StreamInfo
@@ -37,5 +37,5 @@ def backend_for(device: str, precision: str, *, has_int8: bool) -> Backend:
 def describe_encoder(name: str | Path, folder: Path, backend: Backend, frames: int) -> StreamInfo:
     """All but the width, which shows only when the encoder runs."""
     place = str(Path(name).resolve()) if Path(name).is_dir() else str(name)
-    identity = place, hub_revision(folder), weights_fingerprint(folder), _read_preprocessing(folder)
+    identity = place, hub_revision(folder), weights_fingerprint(folder), read_preprocessing(folder)
     return StreamInfo(*identity, backend.precision, frames, width=0, has_int8=False)

@@ -58,6 +58,10 @@ class ModelConfig:
     codebook: int = count(64)
     group_penalty: float = 0.5
 
+    # If not 0, every slot writes once more, aiming for this many words and without guidance.
+    second_length: float = 0.0
+    # How much the search favours the words that the detector finds unusually likely in this video.
+    guidance: float = 0.0
     beams: int = count(3)
     max_words: int = count(20)
     # Random captions per slot that the candidates are compared with; with 0, they are compared among them.
@@ -77,6 +81,10 @@ class ModelConfig:
             )
         if self.anchored and (self.random_queries or not self.classifier):
             raise UsageError("recipe key 'anchored' needs random_queries = 0 and classifier = true")
+        if self.second_length and not (self.caption_length and self.architecture == "scg-sp"):
+            raise UsageError("recipe key 'second_length' needs a caption_length, and the scg-sp architecture")
+        if self.guidance and self.head != "lstm":
+            raise UsageError("recipe key 'guidance' needs the lstm head")
         if self.architecture == "org-trl" and self.head != "lstm":
             raise UsageError("recipe key 'head' must be lstm for org-trl, which has its own decoder")
 

@@ -50,18 +50,26 @@ class Generation:
     """
 
     def __init__(self, model: Network, rules: WordRules, seen: Seen, about: Sequence[int] = ()) -> None:
-        self._config = model.config
+        self._config = config = model.config
         asked = torch.tensor(about, dtype=torch.int64, device=model.device)
         detections = seen.detections.clone()
         detections[0, asked] = detections[0, asked].clamp(min=_ASKED_LOGIT)
         self._asked = asked = asked[torch.isin(asked, rules.family)]
-        self._decoding = model.decoding(replace(seen, detections=detections), torch.isin(rules.family, asked))
+        seen = replace(seen, detections=detections)
+        if config.second_length:
+            lengths = seen.wordiness.new_tensor([config.caption_length, config.second_length])
+            seen = replace(seen.part([0, 0]), wordiness=lengths)
+        self._decoding = model.decoding(seen, torch.isin(rules.family, asked))
         ids, start = self._decoding.ids, self._decoding.start
         self._token_of = ids.tolist()
         self._family, self._may_repeat = rules.family[ids], rules.may_repeat[ids]
         self._cannot_end = rules.cannot_end[ids]
         self._expresses = self._family == asked[:, None]
-        self._start = (*start, torch.zeros(len(start[0]), len(ids), dtype=torch.bool, device=model.device))
+        self._lift = model.lift(detections)[:, ids] if config.guidance else None
+        guidance = torch.zeros(len(start[0]), 1, device=model.device)
+        guidance[: len(guidance) // len(seen.frames)] = config.guidance
+        used = torch.zeros(len(start[0]), len(ids), dtype=torch.bool, device=model.device)
+        self._start = (*start, guidance, used)
         self.slots = self._config.slots if self._config.architecture == "div-bs" else len(start[0])
 
     def candidates(self, beams: int) -> list[Candidate]:
@@ -82,19 +90,22 @@ class Generation:
         ]
 
     def samples(self, per_slot: int) -> list[tuple[int, ...]]:
-        """Random sentences, which stand for what people would write."""
+        """Random sentences, which stand for what people would write. They get no guidance."""
         start = tuple(torch.cat([part] * (per_slot * self.slots // len(part))) for part in self._start)
+        start[-2].zero_()
         return [self._ids(words) for words in sample(self._step, start, self._config.max_words, _TEMPERATURE)]
 
     def _step(self, previous: Tensor, state: State) -> tuple[Tensor, State]:
-        scores, following = self._decoding.step(previous, state[:-1])
-        used = state[-1]
+        scores, following = self._decoding.step(previous, state[:-2])
+        guidance, used = state[-2:]
+        if self._lift is not None:
+            scores = scores.addcmul_(guidance, self._lift).log_softmax(1)
         ending = scores[:, END].masked_fill(self._cannot_end[previous], -torch.inf)
         again = self._family == self._family[previous, None]
         scores.masked_fill_(used | again, -torch.inf)
         scores[:, UNKNOWN] = -torch.inf
         scores[:, END] = ending
-        return scores, (*following, used | (again & ~self._may_repeat))
+        return scores, (*following, guidance, used | (again & ~self._may_repeat))
 
     def _steered_step(self, previous: Tensor, state: State) -> tuple[Tensor, State]:
         scores, following = self._step(previous, state[:-1])

@@ -38,7 +38,7 @@ class Seen:
         """(videos, frames, objects): where there is an object."""
         return (self.objects != 0).any(-1) & self.real[..., None]
 
-    def part(self, videos: slice) -> "Seen":
+    def part(self, videos: slice | list[int]) -> "Seen":
         return replace(self, **{field.name: getattr(self, field.name)[videos] for field in fields(self)})
 
 

@@ -95,7 +95,7 @@ class LstmHead(nn.Module):
             promise = (grounding.lift[0] - (ids + 1).log()).masked_fill((ids <= UNKNOWN) | needed, torch.inf)
             ids = promise.topk(_SHORTLIST).indices.sort().values
         vectors, bias = self._vectors(ids, grounding), self.word_bias[ids]
-        lift = None if grounding is None else grounding.lift[:, ids]
+        lift = None if grounding is None else grounding.lift[:1, ids]
 
         def step(previous: Tensor, state: State) -> tuple[Tensor, State]:
             hidden, cell, constant = state

@@ -72,5 +72,8 @@ class Network(nn.Module):
         return functional.pad(lift, (0, 1))[:, self.concept_of_word]
 
     def decoding(self, seen: Seen, needed: Tensor) -> Decoding:
-        """For a batch of one video. Tokens where `needed` (tokens,) is True must be among those scored."""
+        """For one video, which `seen` may hold twice with different wordiness.
+
+        Tokens where `needed` (tokens,) is True must be among those scored.
+        """
         raise NotImplementedError

@@ -63,7 +63,7 @@ class SlotNetwork(Network):
         return self.head.read(encodings, script, self._grounding(seen))
 
     def decoding(self, seen: Seen, needed: Tensor) -> Decoding:
-        encodings = self.encode(seen)[0]
+        encodings = self.encode(seen).flatten(0, 1)
         if isinstance(self.head, PrefixHead):
             return self.head.decoding(encodings)
         return self.head.decoding(encodings, self._grounding(seen), needed)

@@ -42,7 +42,7 @@ class Shelf:
     def put(self, part: Part) -> str:
         handle = secrets.token_urlsafe(16)
         self._parts[handle] = (time.monotonic(), part)
-        self._bytes += part.frames.pixels.nbytes
+        self._bytes += part.frames.nbytes
         self.tidy()
         return handle
 
@@ -60,7 +60,7 @@ class Shelf:
             if self._bytes <= self._most_bytes and time.monotonic() - used < self._seconds:
                 return
             del self._parts[handle]
-            self._bytes -= part.frames.pixels.nbytes
+            self._bytes -= part.frames.nbytes
 
 
 class Engine:

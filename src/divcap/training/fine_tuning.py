@@ -26,7 +26,7 @@ def inherited_settings(start: StoredModel) -> dict[str, Any]:
     recipe, streams = start.training.get("recipe", {}), start.streams
     settings = asdict(start.network.config) | {"frames": streams["appearance"].frames}
     for key, name in (("encoder", "appearance"), ("motion", "motion"), ("object_detector", "objects")):
-        settings |= {key: streams[name].encoder} if name in streams else {}
+        settings |= {key: streams[name].encoder or "stored"} if name in streams else {}
     settings |= {key: recipe[key] for key in ("word_vectors", "graded_labels") if key in recipe}
     return settings | ({"learning_rate": recipe["learning_rate"] * _SLOWDOWN} if recipe else {})
 
