@@ -3,6 +3,7 @@ BIN := .venv/bin
 DATA ?= $(or $(DIVCAP_DATA),../shared/data)
 STILLS := --captions $(DATA)/msrvtt-stills/captions.jsonl --features runs/stills.store
 TRANSFER := --transfer-videos $(DATA)/clips/msvd --transfer-captions $(DATA)/clips/msvd/captions.jsonl
+LEVERS := $(BIN)/divcap experiment $(STILLS) $(TRANSFER) --split val --no-meteor -o runs/levers
 
 .PHONY: demo test lint lock default-model levers stills-results
 
@@ -45,8 +46,8 @@ default-model: runs/stills.store runs/text.jsonl
 	cp runs/default/*.json runs/default/*.safetensors src/divcap/default_model/
 
 levers: .venv/.installed-dev runs/stills.store runs/text.jsonl
-	$(BIN)/divcap experiment experiments/stills/levers.toml $(STILLS) $(TRANSFER) --split val --no-meteor \
-		--text runs/text.jsonl -o runs/levers
+	$(LEVERS) experiments/stills/levers.toml --text runs/text.jsonl
+	$(LEVERS) experiments/stills/without-text.toml experiments/stills/search-levers.toml
 
 stills-results: .venv/.installed-dev runs/stills.store
 	$(BIN)/divcap experiment $(addprefix experiments/stills/,guidance.toml random-queries.toml collapse.toml methods.toml) \

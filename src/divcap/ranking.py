@@ -9,6 +9,7 @@ The first term orders one video's captions, and the second says how well the vid
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -76,7 +77,7 @@ class Ranker:
         candidates = self.word_weights.weigh(encode(texts))
         references = self.word_weights.weigh(encode(samples)) if samples else candidates
         consensus = np.log(100 * cider(candidates, references) + 1)
-        columns = [consensus, log_probabilities, candidates.sentences.lengths, evidence]
+        columns: list[Any] = [consensus, log_probabilities, candidates.sentences.lengths, evidence]
         return Pool(texts, np.column_stack(columns), pairwise_cider(candidates))
 
     def expected_cider(self, pool: Pool) -> Floats:

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from detectors import write_detector
 from networks import write_language_model
 from tiny import SETTINGS, write_data
 from typer.testing import CliRunner
@@ -32,7 +33,7 @@ def toy(tmp_path_factory, tiny_encoder):
         for (name, texts), split in zip(captions.items(), splits, strict=True)
     )
     (folder / "splits.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    streams = ["--encoder", tiny_encoder]
+    streams = ["--encoder", tiny_encoder, "--objects", write_detector(folder / "detector")]
     assert run("extract", folder / "videos", *streams, "-o", folder / "store").exit_code == 0
     causal = write_language_model(folder / "gpt2")
     settings = SETTINGS | {"slots": 3, "epochs": 1, "min_steps": 2, "detector_epochs": 1, "max_words": 8}
@@ -116,6 +117,7 @@ def test_a_stopped_experiment_carries_on_and_scores_as_evaluate_does(toy, tmp_pa
         ("[variants]\na = 3", "variant 'a': must be a table"),
         ("[variants.a]\nset = { epoch = 1 }", "variant 'a': unknown recipe key 'epoch'"),
         ("[variants.a]\nprotocol = 'best'", "protocol must be one of"),
+        ("[variants.a]\nmodel = 'default'\nset = { width = 8 }", "'width' cannot be changed"),
         ("baseline = 'b'\n[variants.a]", "baseline 'b'"),
         ("plots = { sweep = 'encoder' }\n[variants.a]", "takes a number"),
     ],

@@ -11,7 +11,7 @@ from PIL import Image
 from report.result_files import result, write_results
 
 from divcap import evaluate
-from divcap.report import document, make_report, notebook_html
+from divcap.report import document, make_report
 
 RED, BLUE = (200, 30, 30), (30, 30, 200)
 
@@ -96,7 +96,7 @@ def test_scenes_failures_and_a_lone_video_get_no_made_up_scores(tmp_path):
 
 def test_a_notebook_marks_inflected_concepts_and_keeps_text_as_text():
     concepts = {"man": 0.9, "run": 0.25, "<i>": 0.1}
-    html = notebook_html(result("/<b>\udcff.mp4", "Two men ran by a <script> mansion", concepts=concepts))
+    html = result("/<b>\udcff.mp4", "Two men ran by a <script> mansion", concepts=concepts)._repr_html_()
     assert re.findall('<mark title="(.*?)">(.*?)</mark>', html) == [("man: 90%", "men"), ("run: 25%", "ran")]
     assert not re.search("<(script|b|i|button)>", html.encode().decode())
 

@@ -12,17 +12,19 @@ _SHARED_KEYS = {"recipe": str, "set": dict, "protocol": str}
 _FILE_KEYS = _SHARED_KEYS | {"title": str, "variants": dict, "baseline": str, "plots": dict}
 _VARIANT_KEYS = _SHARED_KEYS | {"model": str}
 _PLOT_KEYS = {"sweep": str, "scores": list, "curves": list, "encodings": bool}
+_SEARCH_KEYS = ("beams", "max_words", "group_penalty", "guidance", "second_length", "samples", "variety")
 _PROTOCOLS = ("slots", "distinct", "references")
 
 
 @dataclass(frozen=True)
 class Variant:
-    """A `recipe` to train, or a `model` that exists. docs/experiments.md explains `protocol`."""
+    """A `recipe` to train, or a `model` with changes to its `search`. See docs/experiments.md."""
 
     name: str
     recipe: Recipe
     model: str | None
     protocol: str
+    search: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,10 @@ def _variant(
     model = own.get("model")
     if model and (path.parent / model).is_dir():
         model = str(path.parent / model)
-    return Variant(name, recipe, model, merged["protocol"])
+    search = own.get("set", {}) if model else {}
+    if fixed := [key for key in search if key not in _SEARCH_KEYS]:
+        raise UsageError(f"{path}, variant '{name}': a trained model's '{fixed[0]}' cannot be changed")
+    return Variant(name, recipe, model, merged["protocol"], search)
 
 
 def _checked(table: Any, kinds: Mapping[str, type], place: str) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -49,7 +49,8 @@ class Trial:
     def __init__(self, variant: Variant, bench: Bench) -> None:
         self.variant, self._bench = variant, bench
         if variant.model:
-            self.recipe, what = load_recipe("default", inherited_settings(self.model)), self.model.identity
+            self.recipe = load_recipe("default", inherited_settings(self.model))
+            what = self.model.identity + repr(sorted(variant.search.items()))
         else:
             self.recipe = variant.recipe
             what = repr(sorted((k, v) for k, v in asdict(self.recipe).items() if v != getattr(Recipe, k)))
@@ -58,7 +59,9 @@ class Trial:
     @cached_property
     def model(self) -> StoredModel:
         if self.variant.model:
-            return load_model(find_model(self.variant.model))
+            stored = load_model(find_model(self.variant.model))
+            stored.network.config = replace(stored.network.config, **self.variant.search)
+            return stored
         self._kept("training", self._train)
         return load_model(self.folder / "model")
 
@@ -76,7 +79,7 @@ class Trial:
     def outcome(self) -> dict[str, Any]:
         """The facts of training, and `scores` and `transfer` as `divcap evaluate` writes them."""
         bench, protocol = self._bench, self.variant.protocol
-        found = {
+        found: dict[str, Any] = {
             "scores": self._kept(f"scores-{bench.split}-{protocol}{'-meteor' * bench.meteor}", self._score)
         }
         if protocol == "references":

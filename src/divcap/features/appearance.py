@@ -10,9 +10,10 @@ from torch import Tensor
 
 from divcap.errors import ModelError
 from divcap.features import DEFAULT_ENCODER
-from divcap.features.blankness import FEATURELESS, shows_something
+from divcap.features.blankness import FEATURELESS, shows_something, thumbnails
 from divcap.features.hub import hub_revision, model_files, read_config, weights_fingerprint
 from divcap.features.kernels import Backend
+from divcap.features.repeats import stand_ins_for
 from divcap.features.siglip import ImageTower, is_siglip
 from divcap.streams import FrameFeatures, Preprocessing, StreamInfo
 from divcap.video import Frames, FrameSpec
@@ -37,21 +38,24 @@ class AppearanceEncoder:
 
     @torch.inference_mode()
     def embed(self, frames: Frames) -> FrameFeatures:
-        """Blank frames are skipped.
+        """Blank frames are skipped. In int8, a near copy of another frame shares its features.
 
         Features are rounded to float16 here, so that stored and fresh ones give the same captions.
         """
         steps = self.stream.preprocessing
-        kept, warnings = np.flatnonzero(shows_something(frames.pixels)), frames.warnings
+        cells = thumbnails(frames.pixels)
+        kept, warnings = np.flatnonzero(shows_something(cells)), frames.warnings
         if not len(kept):
             kept, warnings = np.array([0]), warnings + (FEATURELESS,) * (BLACK not in warnings)
-        pixels = (torch.tensor(frames.pixels[kept]) / 255 - torch.tensor(steps.mean)) / torch.tensor(
-            steps.std
-        )
+        sources = kept[stand_ins_for(cells[kept])] if self.stream.precision == "int8" else kept
+        encoded, rows = np.unique(sources, return_inverse=True)
+        pixels = torch.tensor(frames.pixels[encoded]) / 255
+        pixels = (pixels - torch.tensor(steps.mean)) / torch.tensor(steps.std)
         batch_size = _FRAMES_PER_CPU_BATCH if self._device.type == "cpu" else len(pixels)
         batches = pixels.permute(0, 3, 1, 2).to(self._device).split(batch_size)
         values = torch.cat([self._tower(batch) for batch in batches]).cpu().numpy().astype(np.float16)
-        return FrameFeatures(values, tuple(frames.times[i] for i in kept), frames.start, frames.end, warnings)
+        times = tuple(frames.times[index] for index in kept)
+        return FrameFeatures(values[rows], times, frames.start, frames.end, warnings)
 
 
 def frame_spec_of(stream: StreamInfo) -> FrameSpec:

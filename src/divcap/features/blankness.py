@@ -12,18 +12,19 @@ _LEAST_CONTRAST = 8.0
 _LEAST_CORRELATION = 0.4
 
 
-def shows_something(pixels: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    """(frames,) for pixels (frames, height, width, 3).
-
-    In a picture the cells of a coarse grid differ, and resemble their neighbours. In noise they do not.
-    """
+def thumbnails(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """Pixels (frames, height, width, 3) as the mean colours of a coarse grid's cells."""
     frames, height, width, _ = pixels.shape
     rows, columns = min(_GRID, height), min(_GRID, width)
     whole = pixels[:, : height - height % rows, : width - width % columns]
     strips = whole.reshape(frames, rows, height // rows, -1).mean(2, dtype=np.float32)
-    cells = strips.reshape(frames, rows, columns, -1, 3).mean(3)
+    return strips.reshape(frames, rows, columns, -1, 3).mean(3)
+
+
+def shows_something(cells: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """(frames,) for `thumbnails`. In a picture the cells differ, and resemble their neighbours."""
     contrast = np.ptp(cells, axis=(1, 2)).max(1)
-    cells -= cells.mean((1, 2), keepdims=True)
+    cells = cells - cells.mean((1, 2), keepdims=True)
     across = (cells[:, :, 1:] * cells[:, :, :-1]).sum((1, 2, 3))
     down = (cells[:, 1:] * cells[:, :-1]).sum((1, 2, 3))
     is_smooth = np.maximum(across, down) > _LEAST_CORRELATION * np.square(cells).sum((1, 2, 3))

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from divcap.errors import ModelError
-from divcap.features.blankness import shows_something
+from divcap.features.blankness import shows_something, thumbnails
 from divcap.features.convolutions import int8_convolution_works
 from divcap.features.detr import Detr, is_plain_detr
 from divcap.features.hub import model_files, read_config
@@ -48,7 +48,7 @@ class ObjectDetector:
             np.zeros(shape + more, np.float16) for more in [(self.stream.width,), (), (4,)]
         )
         classes = np.zeros(shape, int)
-        shown = np.flatnonzero(shows_something(frames.pixels))
+        shown = np.flatnonzero(shows_something(thumbnails(frames.pixels)))
         for first in range(0, len(shown), _FRAMES_PER_BATCH):
             rows = shown[first : first + _FRAMES_PER_BATCH]
             found = self._best(standardise(frames.pixels[rows], self.stream, self._device))

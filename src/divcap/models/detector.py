@@ -55,7 +55,7 @@ class ConceptDetector(nn.Module):
             self.gain = nn.Parameter(torch.full((concepts,), 0.8))
 
     def forward(self, frames: Tensor, real: Tensor, word_vectors: Tensor, noise: float = 0.0) -> Tensor:
-        """Scaled frames (videos, frames, width) to logits (videos, concepts). Only the MLP gets the `noise`."""
+        """Scaled frames (videos, frames, width) to logits (videos, concepts). The MLP alone gets `noise`."""
         video = masked_mean(frames, real)
         if self.zero_shot:
             # The mean of many frames is shorter than that of few, and similarities must not depend on that.

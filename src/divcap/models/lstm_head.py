@@ -68,7 +68,7 @@ class LstmHead(nn.Module):
         previous, captions, steps = packed.data.unbind(1)
         constant = self.from_encoding(encodings[packed.sorted_indices])
         hidden = cell = torch.zeros_like(encodings)
-        states = []
+        states: list[Tensor] = []
         # A batch has about four tokens for each distinct word.
         distinct, places = previous.unique(return_inverse=True)
         inputs = functional.embedding(places, self.from_word(functional.embedding(distinct, vectors)))

@@ -40,6 +40,7 @@ class Recipe(ModelConfig):
 
     epochs: int = count(100)
     min_steps: int = 0
+    most_steps: int = 0
     batch_size: int = count(32)
     learning_rate: float = 8e-5
     schedule: str = choice("constant", "one-cycle", "decay")

@@ -33,7 +33,7 @@ def summarise(videos: Sequence[Sequence[Sequence[str]]]) -> list[str]:
     for captions in videos:
         mentions = Counter(word for caption in captions for word in set(caption))
         worth = {word: (n - 1) * math.log(len(videos) / spread[word]) for word, n in mentions.items()}
-        remaining, chosen = list(captions), []
+        remaining, chosen = list(captions), list[Sequence[str]]()
         while remaining and len(chosen) < _CAPTIONS_PER_SUMMARY:
             density = [math.fsum(worth[word] for word in set(c)) / (len(c) + 8) for c in remaining]
             chosen.append(remaining.pop(density.index(max(density))))

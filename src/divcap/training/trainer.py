@@ -49,6 +49,8 @@ class Trainer(nn.Module):
         self._trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self._steps_per_epoch = math.ceil(len(examples) / recipe.batch_size)
         self.steps = max(recipe.epochs * self._steps_per_epoch, recipe.min_steps)
+        if recipe.most_steps:
+            self.steps = min(self.steps, max(recipe.most_steps, recipe.epochs))
 
     def begin(self, progress: Progress, *, is_new: bool = True) -> None:
         """Train the detectors. A new network's output biases start at the frequencies of what they score."""
