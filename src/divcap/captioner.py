@@ -156,11 +156,13 @@ class Captioner:
         names = self._model.network.concepts.names
         wanted, warnings = [], []
         for topic in map(self._topics.find, words):
-            present = [index for index in topic.concepts if self._describer.shows(video, index)]
+            present = [c for c in topic.concepts if c not in topic.far and self._describer.shows(video, c)]
             wanted += present[:1]
             if not topic.known:
                 nearest = ", ".join(f"'{names[index]}'" for index in topic.concepts) or "none"
-                result = f"used '{names[present[0]]}'" if present else "none was found in the video"
+                result = (
+                    f"used '{names[present[0]]}'" if present else "nothing like it was found in the video"
+                )
                 warnings.append(f"'{topic.word}' is not a known concept (nearest: {nearest}); {result}")
             elif not present:
                 warnings.append(

@@ -16,7 +16,9 @@ from divcap.results import Caption, Concept
 from divcap.text.vocabulary import split_clitics
 
 _MOST_BEAMS = 25
-_LEAST_EVIDENCE = 0.06
+# A concept is present if p(concept | video) ≥ a · p(concept)^b. On validation videos this finds as large a
+# share of the concepts that people named as it rejects of those from other videos.
+_PRESENCE_FACTOR, _PRESENCE_POWER = 0.39, 0.85
 _CONCEPTS_SHOWN = 20
 
 
@@ -47,7 +49,9 @@ class Describer:
 
     def shows(self, video: Sighting, concept: int) -> bool:
         """Whether people might name the concept. A rare one needs less probability than a common one."""
-        return video.probabilities[concept] >= _LEAST_EVIDENCE * math.exp(-self._rarity[concept] / 2)
+        return video.probabilities[concept] >= _PRESENCE_FACTOR * math.exp(
+            -_PRESENCE_POWER * self._rarity[concept]
+        )
 
     def captions(self, video: Sighting, n: int, about: Sequence[int] = ()) -> tuple[Caption, ...]:
         """Up to `n` distinct captions, best first, each naming all the concepts in `about`."""

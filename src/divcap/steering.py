@@ -16,15 +16,21 @@ from divcap.text.tokens import tokenize
 MOST_WORDS = 5
 _LONGEST_REQUEST = 200
 _SUGGESTIONS = 3
+# Synonyms have a cosine above this, and strings of random letters below it with every concept.
+_SAME_MEANING = 0.45
 
 
 @dataclass(frozen=True)
 class Topic:
-    """A word that was asked about. If it is not `known`, `concepts` are the nearest ones, nearest first."""
+    """A word that was asked about. If it is not `known`, `concepts` are the nearest ones, nearest first.
+
+    Those in `far` are worth suggesting, but not near enough to be used in its place.
+    """
 
     word: str
     concepts: tuple[int, ...]
     known: bool
+    far: frozenset[int] = frozenset()
 
 
 def content_words(about: Sequence[str]) -> tuple[str, ...]:
@@ -60,9 +66,13 @@ class Topics:
             if name in concepts.forms:
                 return Topic(word, (concepts.names.index(name),), known=True)
         # A word that no dictionary has may be a slip of the finger.
-        nearest = [] if readings else self._spelled_like(word, 0.85)
-        nearest += self._meaning_like(word) if self._texts else self._spelled_like(word, 0.6)
-        return Topic(word, tuple(dict.fromkeys(nearest))[:_SUGGESTIONS], known=False)
+        near = [] if readings else self._spelled_like(word, 0.85)
+        others = (
+            self._meaning_like(word) if self._texts else dict.fromkeys(self._spelled_like(word, 0.6), 0.0)
+        )
+        near += [concept for concept, cosine in others.items() if cosine >= _SAME_MEANING]
+        nearest = tuple(dict.fromkeys([*near, *others]))[:_SUGGESTIONS]
+        return Topic(word, nearest, known=False, far=frozenset(nearest) - set(near))
 
     def _spelled_like(self, word: str, cutoff: float) -> list[int]:
         owners = self._network.concepts.of_word
@@ -75,8 +85,10 @@ class Topics:
             return TextEncoder(folder)
         return None
 
-    def _meaning_like(self, word: str) -> list[int]:
+    def _meaning_like(self, word: str) -> dict[int, float]:
+        """The nearest concepts, with their cosines."""
         assert self._texts is not None
         vector = self._texts.embed_now([prompt_for(word)])[0] - self._network.concept_centre.cpu()
-        similarity = self._network.concept_vectors.cpu() @ vector
-        return similarity.topk(min(_SUGGESTIONS, len(similarity))).indices.tolist()
+        similarity = self._network.concept_vectors.cpu() @ vector / vector.norm()
+        cosines, concepts = similarity.topk(min(_SUGGESTIONS, len(similarity)))
+        return dict(zip(concepts.tolist(), cosines.tolist(), strict=True))
