@@ -102,7 +102,10 @@ def load_recipe(source: str | Path = "default", overrides: Mapping[str, Any] | N
         raise UsageError(
             f"'{source}' is neither a file nor a built-in recipe ({', '.join(built_in_recipes())})"
         )
-    return Recipe(**settings | _checked(overrides or {}, ""))
+    try:
+        return Recipe(**settings | _checked(overrides or {}, ""))
+    except UsageError as error:
+        raise UsageError(f"{source}: {error}") from error
 
 
 def parse_overrides(assignments: list[str]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -29,6 +30,7 @@ _CAPTIONS_PER_STEP = 32
 _CAPTIONS_PER_QUERY = 64
 _INPUTS_PER_PASS = 128
 _LEARNING_RATE = 2e-4
+_MOST_PASSES = 2
 
 
 @dataclass(frozen=True)
@@ -165,7 +167,9 @@ def _compute(
     loaded = load_language_model(recipe.teacher)
     teacher = Teacher(loaded, vocabulary, counts, by_prefix=recipe.teacher_query == "prefix")
     nn.ModuleList([teacher.model, teacher.output]).to(device)
-    teacher.tune(captions, recipe.teacher_steps, progress)
+    # On a few captions, more steps would only make it recite them.
+    enough = math.ceil(_MOST_PASSES * len(captions) / _CAPTIONS_PER_STEP)
+    teacher.tune(captions, min(recipe.teacher_steps, enough), progress)
     # Captions of one length are asked together, and equal ones once.
     distinct = sorted(set(map(tuple, captions)), key=lambda caption: (len(caption), caption))
     best: dict[tuple[int, ...], tuple[Tensor, Tensor]] = {}
