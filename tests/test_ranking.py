@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from divcap.ranking import SIGNALS, Pool, Ranker, choose, weigh_evidence
+from divcap.ranking import SIGNALS, Evidence, Pool, Ranker, choose, weigh_evidence
 
 RANKER = Ranker.from_captions([["a dog runs"], ["a cat runs"], ["a man sings"], ["a dog sings"]])
 
@@ -9,15 +9,24 @@ RANKER = Ranker.from_captions([["a dog runs"], ["a cat runs"], ["a man sings"], 
 def test_the_caption_most_like_the_samples_comes_first():
     texts = ["a cat sleeps", "a dog runs fast", "a man sings"]
     pool = RANKER.pool(
-        texts, [-5.0] * 3, np.zeros((3, 3)), ["a dog runs", "the dog runs fast", "a man sings"]
+        texts,
+        [-5.0] * 3,
+        Evidence(np.zeros((3, 3)), np.eye(3)),
+        ["a dog runs", "the dog runs fast", "a man sings"],
     )
     assert choose(RANKER.expected_cider(pool), pool.similarity, 3, 0) == [1, 2, 0]
 
 
 def test_coverage_prefers_the_rare_concept_that_is_there():
     probabilities, rarity = np.array([0.6, 0.6, 0.01]), np.array([3.0, 4.0, 9.0])
-    common, rare, both, absent = weigh_evidence([[0], [1], [0, 1], [2]], probabilities, rarity)[:, 2]
+    common, rare, both, absent = weigh_evidence([[0], [1], [0, 1], [2]], probabilities, rarity).signals[:, 2]
     assert absent < common < rare < both and both == pytest.approx(np.log(1.01), abs=1e-3)
+
+
+def test_captions_with_the_same_concepts_are_alike_whatever_their_words():
+    evidence = weigh_evidence([[0], [0], [1], []], np.array([0.5, 0.5]), np.array([3.0, 3.0]))
+    similarity = RANKER.pool(["dogs", "dog", "cat", "it"], [-5.0] * 4, evidence, []).similarity
+    assert similarity[0, 1:].tolist() == pytest.approx([1 / 3, 0, 0])
 
 
 def test_variety_passes_over_a_near_copy():

@@ -23,6 +23,21 @@ _HALF_SCORE = 50.0
 _DEFAULT_WEIGHTS = np.array([1.0, 0, 0, 0, 0, 0] * 2 + [np.log(0.5)])
 _RIDGE = 1.0
 _RAREST_KEPT = 3
+# Of two captions' similarity. By wording alone, a set fills up with one thing said in several ways.
+_CONCEPT_SHARE = 1 / 3
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What the concepts say of a video's candidates.
+
+    `signals` (candidates, 3) are the mean and least log-probability of each one's concepts, and its
+    coverage: the log of their cosine with the detector's output, which rewards naming what is special here.
+    `overlap` (candidates, candidates) is the cosine between two candidates' concepts.
+    """
+
+    signals: Floats
+    overlap: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,17 +83,15 @@ class Ranker:
         return cls(WordWeights(grams, arrays["frequencies"], documents), arrays["weights"])
 
     def pool(
-        self, texts: list[str], log_probabilities: Sequence[float], evidence: Floats, samples: Sequence[str]
+        self, texts: list[str], log_probabilities: Sequence[float], evidence: Evidence, samples: Sequence[str]
     ) -> Pool:
-        """`evidence` (texts, 3) is from `weigh_evidence`.
-
-        `consensus` is a text's CIDEr against `samples`, the model's stand-ins for people's captions.
-        """
+        """`consensus` is a text's CIDEr against `samples`, the model's stand-ins for people's captions."""
         candidates = self.word_weights.weigh(encode(texts))
         references = self.word_weights.weigh(encode(samples)) if samples else candidates
         consensus = np.log(100 * cider(candidates, references) + 1)
-        columns: list[Any] = [consensus, log_probabilities, candidates.sentences.lengths, evidence]
-        return Pool(texts, np.column_stack(columns), pairwise_cider(candidates))
+        columns: list[Any] = [consensus, log_probabilities, candidates.sentences.lengths, evidence.signals]
+        similarity = (1 - _CONCEPT_SHARE) * pairwise_cider(candidates) + _CONCEPT_SHARE * evidence.overlap
+        return Pool(texts, np.column_stack(columns), similarity)
 
     def expected_cider(self, pool: Pool) -> Floats:
         return np.exp((pool.design() @ self.weights).clip(-20, 20))
@@ -98,20 +111,23 @@ class Ranker:
         return Ranker(self.word_weights, weights)
 
 
-def weigh_evidence(named: Sequence[list[int]], probabilities: Floats, rarity: Floats) -> Floats:
-    """(captions, 3): the mean and least log-probability of the concepts that each names, and its coverage.
-
-    Coverage is the log of the cosine between those concepts and the detector's `probabilities`, with each
-    concept weighed by its `rarity`, -log p over all videos. It rewards naming what is special about a video.
-    """
+def weigh_evidence(named: Sequence[list[int]], probabilities: Floats, rarity: Floats) -> Evidence:
+    """`named` has each caption's concepts. In a cosine each weighs its `rarity`, -log p over all videos."""
     expected = probabilities * rarity
     expected /= np.linalg.norm(expected) + 1e-9
-    rows = []
-    for concepts in named:
-        logs = np.log(np.maximum(probabilities[concepts] if concepts else [0.05], 1e-4))
-        cosine = expected[concepts] @ rarity[concepts] / max(float(np.linalg.norm(rarity[concepts])), 1.0)
-        rows.append([logs.mean(), logs.min(), np.log(cosine + 0.01)])
-    return np.array(rows)
+    used = np.array(sorted({concept for concepts in named for concept in concepts}), dtype=np.intp)
+    bags, logs = np.zeros((len(named), len(used))), []
+    for bag, concepts in zip(bags, named, strict=True):
+        bag[np.searchsorted(used, concepts)] = rarity[concepts] / max(
+            float(np.linalg.norm(rarity[concepts])), 1
+        )
+        logs.append(np.log(np.maximum(probabilities[concepts] if concepts else [0.05], 1e-4)))
+    columns = [
+        [row.mean() for row in logs],
+        [row.min() for row in logs],
+        np.log(bags @ expected[used] + 0.01),
+    ]
+    return Evidence(np.column_stack(columns), bags @ bags.T)
 
 
 def score_of(expected_cider: float) -> float:
