@@ -31,6 +31,7 @@ def test_pieces_spell_the_caption_again(language_model):
     words = torch.tensor([[*network.vocabulary.encode(text.split()), END]])
     tokens, lengths, places = network.lexicon.tokenise(words, torch.tensor([7]))
     assert lengths.item() > 7 and [place for place in places[0].tolist() if place >= 0] == list(range(7))
+    assert not network.lexicon.spell(range(len(network.lexicon.words))).count("horse")
     assert network.lexicon.spell(tokens[0, :-1].tolist()) == text
     assert network.lexicon.words[network.lexicon.first_token[network.vocabulary.ids["a"]]] == "a"
 

@@ -19,11 +19,6 @@ class LanguageModel:
     fingerprint: str
 
     @property
-    def size(self) -> int:
-        """The number of pieces that both the model and its tokeniser know."""
-        return min(len(self.tokenizer), self.model.get_input_embeddings().num_embeddings)
-
-    @property
     def end(self) -> int:
         """The piece that closes a text."""
         return self.tokenizer.eos_token_id if self.causal else self.tokenizer.sep_token_id

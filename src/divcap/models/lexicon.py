@@ -1,6 +1,5 @@
 """The tokens that a caption head reads and writes: words, or a language model's pieces of words."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 
 import torch
@@ -8,8 +7,6 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from divcap.text.vocabulary import END, UNKNOWN, Vocabulary
-
-_PLAIN_PIECE = re.compile(r" ?[a-z]+")
 
 
 class Lexicon:
@@ -29,10 +26,10 @@ class Lexicon:
 
 
 class PieceLexicon(Lexicon):
-    """The pieces of the training words, then the model's other lower-case ones.
+    """The pieces of the training words. With all of its own, a barely trained model writes any web text.
 
-    `model_ids[i]` is the language model's id for token i. `encode` gives a word's ids, `decode` the text of
-    some ids, and `size` is the number of ids.
+    `model_ids[i]` is the language model's id for token i. `encode` gives a word's ids, and `decode` the text
+    of some ids.
     """
 
     def __init__(
@@ -41,19 +38,17 @@ class PieceLexicon(Lexicon):
         encode: Callable[[str], list[int]],
         decode: Callable[[list[int]], str],
         end: int,
-        size: int,
     ) -> None:
         self._decode = decode
         spellings = [encode(word) for word in vocabulary.words[UNKNOWN + 1 :]]
-        # Whether a piece starts a word shows only after another piece: decoders drop a leading space.
-        lead = encode("a")
-        texts = [decode([*lead, piece])[len(decode(lead)) :] for piece in range(size)]
         pieces = [piece for spelling in spellings for piece in spelling]
-        pieces += [piece for piece, text in enumerate(texts) if _PLAIN_PIECE.fullmatch(text)]
         self.model_ids = [end, end, *dict.fromkeys(piece for piece in pieces if piece != end)]
         token_of = {piece: token for token, piece in enumerate(self.model_ids)} | {end: UNKNOWN}
         self._tokens = [[END], [UNKNOWN], *([token_of[p] for p in s] or [UNKNOWN] for s in spellings)]
-        self.words = [texts[piece][1:] if texts[piece][:1] == " " else "" for piece in self.model_ids]
+        # Whether a piece starts a word shows only after another piece: decoders drop a leading space.
+        lead = encode("a")
+        texts = [decode([*lead, piece])[len(decode(lead)) :] for piece in self.model_ids]
+        self.words = [text[1:] if text[:1] == " " else "" for text in texts]
         self.first_token = torch.tensor([tokens[0] for tokens in self._tokens])
 
     def spell(self, tokens: Iterable[int]) -> str:

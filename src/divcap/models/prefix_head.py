@@ -57,7 +57,7 @@ class PrefixHead(nn.Module):
 
         super().__init__()
         loaded = load_language_model(config.language_model, causal=True, untrained=config.tuning == "scratch")
-        self.lexicon = PieceLexicon(vocabulary, loaded.pieces_of, loaded.text_of, loaded.end, loaded.size)
+        self.lexicon = PieceLexicon(vocabulary, loaded.pieces_of, loaded.text_of, loaded.end)
         self.register_buffer("model_ids", torch.tensor(self.lexicon.model_ids), persistent=False)
         speaker, is_frozen = _Speaker(loaded.model), config.tuning == "prefix"
         self._frozen = _Frozen(speaker) if is_frozen else None
