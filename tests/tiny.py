@@ -137,7 +137,7 @@ def write_data(folder, count=40):
     return folder
 
 
-def train_model(output, data, encoder, recipe="default", text=(), progress=None, **settings):
+def train_model(output, data, encoder, recipe="default", text=(), progress=None, overwrite=False, **settings):
     from divcap.progress import SILENT
     from divcap.training.dataset import Sources
     from divcap.training.recipe import load_recipe
@@ -146,7 +146,7 @@ def train_model(output, data, encoder, recipe="default", text=(), progress=None,
     chosen = load_recipe(recipe, SETTINGS | {"encoder": str(encoder)} | settings)
     sources = Sources(data / "captions.json", videos=data / "videos", text=text)
     with mock.patch.dict(os.environ, DIVCAP_CACHE=str(data / "cache")):
-        train(chosen, sources, output, device="cpu", progress=progress or SILENT)
+        train(chosen, sources, output, device="cpu", overwrite=overwrite, progress=progress or SILENT)
     return output
 
 

@@ -92,6 +92,13 @@ def test_only_prefix_tuning_leaves_the_language_model_alone(language_model, tuni
     assert theirs == pytest.approx(ours, rel=0.01)
 
 
+def test_a_copy_shares_the_frozen_model(language_model):
+    network, _, _ = small_network("scg-sp-prefix", language_model=language_model)
+    copied = {}
+    copy.deepcopy(network, copied)
+    assert id(network.head.prefix) in copied and id(network.head.speaker.body) not in copied
+
+
 def test_other_language_model_weights_are_refused(tmp_path):
     network, _, _ = small_network("scg-sp-prefix", language_model=write_language_model(tmp_path / "lm"))
     save_model(tmp_path / "model", network, STREAMS, {}, {})

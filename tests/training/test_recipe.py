@@ -52,3 +52,9 @@ def test_a_bad_file_is_named(tmp_path, text, message):
 def test_the_manual_lists_every_key():
     manual = (Path(__file__).parents[2] / "docs/recipes.md").read_text(encoding="utf-8")
     assert {field.name for field in fields(Recipe)} <= set(re.findall(r"`(\w+)`", manual))
+
+
+def test_a_file_wins_over_what_a_model_passes_on(tmp_path):
+    (tmp_path / "r.toml").write_text("beams = 7\ndropout = 0.4")
+    recipe = load_recipe(tmp_path / "r.toml", {"dropout": 0.2}, {"beams": 2, "dropout": 0.3, "width": 64})
+    assert (recipe.beams, recipe.dropout, recipe.width) == (7, 0.2, 64)

@@ -50,9 +50,9 @@ def test_a_tiny_run_learns_and_keeps_its_best_epoch(tiny_model):
     }
 
 
-@pytest.mark.parametrize("stop_at", [0, 6])
-def test_a_resumed_run_ends_as_an_unbroken_one(data, tiny_encoder, tmp_path, monkeypatch, stop_at):
-    settings = QUICK | {"dropout": 0.1, "detector_folds": 2}
+@pytest.mark.parametrize(("stop_at", "overwrite"), [(0, False), (6, True)])
+def test_a_resumed_run_ends_as_an_unbroken_one(data, tiny_encoder, tmp_path, monkeypatch, stop_at, overwrite):
+    settings = QUICK | {"dropout": 0.1, "detector_folds": 2, "overwrite": overwrite}
     whole = train_model(tmp_path / "whole", data, tiny_encoder, **settings)
     take_step = Trainer.take_step
 

@@ -32,18 +32,17 @@ def train(
 ) -> None:
     """Train a captioner on your own videos. The same command carries on after an interruption."""
     data.require_one_source(videos, features)
+    from divcap.models.folder import find_model, load_model
+    from divcap.training.fine_tuning import inherited_settings
     from divcap.training.recipe import load_recipe, parse_overrides
 
-    overrides = parse_overrides(settings or [])
-    chosen = load_recipe(recipe, overrides if start is None else {})
-    from divcap.models.folder import find_model, load_model
+    earlier = None if start is None else load_model(find_model(start))
+    chosen = load_recipe(
+        recipe, parse_overrides(settings or []), inherited_settings(earlier) if earlier else None
+    )
     from divcap.training import run
     from divcap.training.dataset import Sources
-    from divcap.training.fine_tuning import inherited_settings
 
-    earlier = None if start is None else load_model(find_model(start))
-    if earlier:
-        chosen = load_recipe(recipe, inherited_settings(earlier) | overrides)
     progress = ConsoleProgress()
     sources = Sources(captions, videos, features, tuple(text or ()))
     with shared.interruptible(progress, is_saved=True):

@@ -70,6 +70,8 @@ def _variant(
     search = own.get("set", {}) if model else {}
     if fixed := [key for key in search if key not in _SEARCH_KEYS]:
         raise UsageError(f"{path}, variant '{name}': a trained model's '{fixed[0]}' cannot be changed")
+    wanted = shared.get("set", {}) | search | dict(overrides) if model else {}
+    search = {key: value for key, value in wanted.items() if key in _SEARCH_KEYS}
     return Variant(name, recipe, model, merged["protocol"], search)
 
 

@@ -84,6 +84,10 @@ class Trial:
         }
         if protocol == "references":
             return found
+        if bench.meteor and found["scores"]["top1"]["meteor"] is None:
+            # Kept as scores without METEOR, so that it is tried again once it is installed.
+            name = f"scores-{bench.split}-{protocol}"
+            (self.folder / f"{name}-meteor.json").replace(self.folder / f"{name}.json")
         if bench.transfer:
             name = f"transfer-{_digest('', bench.transfer)}"
             found["transfer"] = self._kept(f"scores-{name}-{protocol}", lambda: self._score_transfer(name))
@@ -107,8 +111,10 @@ class Trial:
         train(self.recipe, bench.sources, self.folder / "model", device=bench.device, progress=bench.progress)
         return {"processor_seconds": round(time.process_time() - begun)}
 
-    def _load(self, sources: Sources, split: str | None) -> list[Video]:
-        videos, streams = load_videos(sources, self.recipe, split, self._bench.device, self._bench.progress)
+    def _load(self, sources: Sources, split: str | None, recipe: Recipe | None = None) -> list[Video]:
+        videos, streams = load_videos(
+            sources, recipe or self.recipe, split, self._bench.device, self._bench.progress
+        )
         for name, stream in {} if self.variant.protocol == "references" else self.model.streams.items():
             if not stream.interchangeable_with(streams[name]):
                 raise ModelError(
@@ -164,7 +170,10 @@ class Trial:
 
     def _score_transfer(self, name: str) -> dict[str, Any]:
         assert self._bench.transfer
-        videos = self._load(self._bench.transfer, None)
+        # With a store, the recipe need not name the encoders that the model was trained on.
+        videos = self._load(
+            self._bench.transfer, None, load_recipe("default", inherited_settings(self.model))
+        )
         sets = self._captions(name, lambda: videos)[self.variant.protocol]
         return evaluate(sets, _references(videos), meteor=False, embedder=self._embedder()).to_dict(
             intervals=True

@@ -1,5 +1,6 @@
 """Hub language models, causal or masked, with their tokenisers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,8 +29,10 @@ class LanguageModel:
         lead, both = (self.tokenizer.encode(text, add_special_tokens=False) for text in ("a", f"a {word}"))
         return both[len(lead) :]
 
-    def text_of(self, pieces: list[int]) -> str:
-        return self.tokenizer.backend_tokenizer.decode(pieces)
+    @property
+    def text_of(self) -> Callable[[list[int]], str]:
+        """The tokeniser's own method, so that whoever keeps it does not keep the model."""
+        return self.tokenizer.backend_tokenizer.decode
 
 
 def load_language_model(name: str, *, causal: bool | None = None, untrained: bool = False) -> LanguageModel:

@@ -12,6 +12,12 @@ def masked_softmax(scores: Tensor, allowed: Tensor) -> Tensor:
     return scores.float().masked_fill(~allowed, -1e30).softmax(-1) * allowed
 
 
+def _products(rows: Tensor, columns: Tensor) -> Tensor:
+    """Always in float32: in bfloat16, similar objects would tie."""
+    with torch.autocast(rows.device.type, enabled=False):
+        return rows.float() @ columns.float().mT
+
+
 class ObjectGraph(nn.Module):
     """R̂ = A R W, with A = softmax_rows(φ(R) ψ(R)ᵀ), for the projected objects R.
 
@@ -42,7 +48,7 @@ class ObjectGraph(nn.Module):
     def relate(self, nodes: Tensor, present: Tensor, neighbours: int) -> Tensor:
         """One graph over the last axis but one of `nodes` (..., nodes, width)."""
         allowed = present[..., None, :]
-        scores = (self.phi(nodes) @ self.psi(nodes).mT).masked_fill(~allowed, -torch.inf)
+        scores = _products(self.phi(nodes), self.psi(nodes)).masked_fill(~allowed, -torch.inf)
         weakest = scores.topk(min(neighbours, scores.shape[-1])).values[..., -1:]
         return self.mix(masked_softmax(scores, allowed & (scores >= weakest)).to(nodes.dtype) @ nodes)
 
@@ -54,5 +60,5 @@ def align(objects: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
     """
     videos, first = torch.arange(len(objects), device=objects.device), present.any(2).byte().argmax(1)
     unit = functional.normalize(objects, dim=-1)
-    similarity = (unit[videos, first][:, None] @ unit.mT).masked_fill(~present[:, :, None], -torch.inf)
+    similarity = _products(unit[videos, first][:, None], unit).masked_fill(~present[:, :, None], -torch.inf)
     return similarity.argmax(-1), present[videos, first][:, None] & present.any(2, keepdim=True)

@@ -79,12 +79,15 @@ class Org(Network):
         for words in previous.split(packed.batch_sizes.tolist()):
             alive = slice(len(words))
             if own_words and states:
-                with torch.no_grad():
-                    rows = (torch.rand(len(words), device=words.device) < own_words).nonzero()[:, 0]
-                    chances = (
-                        functional.linear(self.output(states[-1][rows]), vectors, bias).float().softmax(1)
-                    )
-                    words = words.index_put((rows,), chances.multinomial(1)[:, 0])
+                rows = (torch.rand(len(words), device=words.device) < own_words).nonzero()[:, 0]
+                # Not under no_grad, where autocast could cache the weights without their gradients.
+                chances = (
+                    functional.linear(self.output(states[-1][rows]), vectors, bias)
+                    .detach()
+                    .float()
+                    .softmax(1)
+                )
+                words = words.index_put((rows,), chances.multinomial(1)[:, 0])
             word_vectors = self.dropout(functional.embedding(words, vectors))
             state, _, _ = self._advance(scene.rows(alive), word_vectors, tuple(p[alive] for p in state))
             states.append(state[0])

@@ -67,5 +67,5 @@ def restore(path: Path, modules: nn.Module, optimizer: optim.Optimizer) -> None:
     try:
         modules.load_state_dict(weights)
     except RuntimeError as error:
-        raise InputError(path, "does not fit this run's network; add --overwrite to start again") from error
+        raise InputError(path, "does not fit this run's network; delete it and add --overwrite") from error
     optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})

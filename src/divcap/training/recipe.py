@@ -88,16 +88,23 @@ def built_in_recipes() -> list[str]:
     return sorted(path.stem for path in _BUILT_IN.glob("*.toml"))
 
 
-def load_recipe(source: str | Path = "default", overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """A file holds the keys that differ from its `base`, a built-in recipe (`default` unless it says)."""
+def load_recipe(
+    source: str | Path = "default",
+    overrides: Mapping[str, Any] | None = None,
+    inherited: Mapping[str, Any] | None = None,
+) -> Recipe:
+    """A file holds the keys that differ from its `base`, a built-in recipe (`default` unless it says).
+
+    Later ones win: the built-in recipe, `inherited`, the file, `overrides`.
+    """
     if str(source) in built_in_recipes():
-        settings = _built_in(str(source))
+        settings = _built_in(str(source)) | dict(inherited or {})
     elif Path(source).is_file():
         settings = read_toml(Path(source))
         base = settings.pop("base", "default")
         if base not in built_in_recipes():
             raise UsageError(f"{source}: base '{base}' is not one of {', '.join(built_in_recipes())}")
-        settings = _built_in(base) | _checked(settings, f"{source}: ")
+        settings = _built_in(base) | dict(inherited or {}) | _checked(settings, f"{source}: ")
     else:
         raise UsageError(
             f"'{source}' is neither a file nor a built-in recipe ({', '.join(built_in_recipes())})"

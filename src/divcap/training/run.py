@@ -55,8 +55,8 @@ def train(
     """
     processes, log = Processes(device), Log(folder, tensorboard=recipe.tensorboard)
     progress = progress if processes.is_main else SILENT
-    earlier, finished = (None, None) if overwrite else _earlier_run(folder)
-    if earlier and (changed := [k for k, v in asdict(recipe).items() if earlier.recipe.get(k, v) != v]):
+    earlier, finished = (_own_checkpoint(folder, recipe), None) if overwrite else _earlier_run(folder)
+    if earlier and (changed := _changed_keys(earlier, recipe)):
         raise InputError(folder, f"holds a run with another {name_a_few(changed)}; {_AGAIN}")
     processes.wait()
     with _lock(folder) if processes.is_main else nullcontext():
@@ -64,6 +64,8 @@ def train(
             data = load_dataset(sources, recipe, str(processes.device), progress)
             _check_start(start, data, sources)
             digest = data.digest() + (f"+{start.identity}" if start else "")
+            if overwrite and earlier and earlier.data != digest:
+                earlier = None
             state = earlier or RunState(asdict(recipe), digest)
             if state.data != digest:
                 raise InputError(folder, f"holds a run on other videos or captions; {_AGAIN}")
@@ -192,6 +194,19 @@ def describe_scores(scores: dict[str, float]) -> str:
         f"mean {scores['mean_cider']:.1f}; self-CIDEr {scores['self_cider']:.1f}; "
         f"entropy {scores['entropy']:.2f}"
     )
+
+
+def _changed_keys(earlier: RunState, recipe: Recipe) -> list[str]:
+    return [key for key, value in asdict(recipe).items() if earlier.recipe.get(key, value) != value]
+
+
+def _own_checkpoint(folder: Path, recipe: Recipe) -> RunState | None:
+    """A stopped command with --overwrite must carry on too, not overwrite its own work."""
+    try:
+        earlier = read_run_state(folder / CHECKPOINT)
+    except InputError:
+        return None
+    return None if _changed_keys(earlier, recipe) else earlier
 
 
 def _earlier_run(folder: Path) -> tuple[RunState | None, dict[str, float] | None]:

@@ -49,11 +49,18 @@ class Teacher:
     """
 
     def __init__(
-        self, loaded: LanguageModel, vocabulary: Vocabulary, counts: Tensor, *, by_prefix: bool
+        self,
+        loaded: LanguageModel,
+        vocabulary: Vocabulary,
+        counts: Tensor,
+        *,
+        by_prefix: bool,
+        mixed: bool = False,
     ) -> None:
         if loaded.causal and not by_prefix:
             raise UsageError("teacher_query = masked needs a masked language model, such as BERT")
         self.model, self._loaded, self._by_prefix = loaded.model, loaded, by_prefix
+        self._mixed = mixed
         filler = loaded.pieces_of("something")
         # A masked model never predicts its own end token, but it knows where a full stop goes.
         ending = [loaded.end] if loaded.causal else loaded.pieces_of(".")
@@ -125,7 +132,7 @@ class Teacher:
     def _ask(self, queries: Sequence[_Query]) -> Tensor:
         device = self.output.weight.device
         pieces = pad_sequence([torch.tensor(query.pieces) for query in queries], True, -1).to(device)
-        with mixed_precision(device):
+        with mixed_precision(device, self._mixed):
             states = self.model(input_ids=pieces.clamp(min=0), attention_mask=(pieces >= 0).long()).logits
             rows = [row for row, query in enumerate(queries) for _ in query.places]
             return self.output(states[rows, [place for query in queries for place in query.places]]).float()
@@ -141,7 +148,15 @@ def soft_targets(
     """They depend on the captions and the teacher alone, so they are computed once and cached."""
     kept = min(max(recipe.teacher_k, _CACHED_WORDS), len(vocabulary) - 1)
     teacher_weights = weights_fingerprint(model_files(recipe.teacher))
-    key = [teacher_weights, recipe.teacher_query, recipe.teacher_steps, kept, vocabulary.words, captions]
+    key = [
+        teacher_weights,
+        recipe.teacher_query,
+        recipe.teacher_steps,
+        recipe.mixed_precision,
+        kept,
+        vocabulary.words,
+        captions,
+    ]
     path = cache_folder() / f"teacher-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]}.safetensors"
     try:
         cached = load_file(path)
@@ -165,7 +180,9 @@ def _compute(
         minlength=len(vocabulary)
     )
     loaded = load_language_model(recipe.teacher)
-    teacher = Teacher(loaded, vocabulary, counts, by_prefix=recipe.teacher_query == "prefix")
+    teacher = Teacher(
+        loaded, vocabulary, counts, by_prefix=recipe.teacher_query == "prefix", mixed=recipe.mixed_precision
+    )
     nn.ModuleList([teacher.model, teacher.output]).to(device)
     # On a few captions, more steps would only make it recite them.
     enough = math.ceil(_MOST_PASSES * len(captions) / _CAPTIONS_PER_STEP)
