@@ -50,5 +50,5 @@ levers: .venv/.installed-dev runs/stills.store runs/text.jsonl
 	$(LEVERS) experiments/stills/without-text.toml experiments/stills/search-levers.toml
 
 stills-results: .venv/.installed-dev runs/stills.store
-	$(BIN)/divcap experiment $(addprefix experiments/stills/,guidance.toml random-queries.toml collapse.toml methods.toml) \
+	$(BIN)/divcap experiment $(addprefix experiments/stills/,guidance.toml random-queries.toml) \
 		$(STILLS) $(TRANSFER) --no-meteor -o runs/results

@@ -63,7 +63,7 @@ def use_page(page: Page, address: str, film: Path) -> None:
     page.get_by_label("Choose videos").set_input_files(film)
     expect(page.get_by_role("status")).to_contain_text("Captioned")
     page.locator("#scenes button").first.click()
-    page.locator("#concepts button").nth(2).click()
+    page.locator("#concepts button", has_text="look").click()
     expect(page.get_by_role("status")).to_contain_text("Steered")
     page.wait_for_function("() => player.readyState === 4")
     page.wait_for_timeout(1500)  # The player's spinner fades.
