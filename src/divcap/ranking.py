@@ -122,7 +122,7 @@ def weigh_evidence(named: Sequence[list[int]], probabilities: Floats, rarity: Fl
             float(np.linalg.norm(rarity[concepts])), 1
         )
         logs.append(np.log(np.maximum(probabilities[concepts] if concepts else [0.05], 1e-4)))
-    columns = [
+    columns: list[Any] = [
         [row.mean() for row in logs],
         [row.min() for row in logs],
         np.log(bags @ expected[used] + 0.01),
