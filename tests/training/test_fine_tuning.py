@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 from divcap import Captioner
 from divcap.cli import app
 from divcap.errors import DivcapError
+from divcap.models.folder import load_model
 
 STRIPES = np.zeros((64, 64, 3), np.uint8)
 STRIPES[:, 16:48] = (255, 0, 255)
@@ -42,8 +43,17 @@ def test_fine_tuning_adds_words_and_keeps_old_ones(tiny_model, tmp_path):
     captioner = Captioner.load(tmp_path / "model")
     first = captioner.caption(tmp_path / "videos/new0.mp4").captions[0]
     assert "zebra" in first.text and "zebra" in [concept.name for concept in first.concepts]
-    old = captioner.caption(write_scene(tmp_path / "bird.mp4", "bird", "kitchen", seed=5))
-    assert "bird" in [concept.name for concept in old.concepts[:4]]
+    assert "bird" in json.loads((tmp_path / "model/vocabulary.json").read_text())["concepts"]
+
+
+def test_old_weights_follow_their_words_to_new_places(tiny_model, tmp_path):
+    fine_tune(tmp_path, tiny_model, "learning_rate=0", "min_steps=1", "detector_folds=0")
+    old, new = (load_model(folder).network for folder in (tiny_model, tmp_path / "model"))
+    rows = [new.vocabulary.ids[word] for word in old.vocabulary.words]
+    assert rows != sorted(rows) and len(new.vocabulary) > len(rows)
+    assert new.head.word_vectors[rows].equal(old.head.word_vectors)
+    assert new.concept_vectors[: len(old.concepts)].equal(old.concept_vectors)
+    assert new.head.from_state.weight.equal(old.head.from_state.weight)
 
 
 def test_another_shape_or_encoder_is_refused(tiny_model, tmp_path):

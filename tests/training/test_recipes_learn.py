@@ -22,6 +22,9 @@ def sixty_clips(tmp_path_factory):
 def test_a_recipe_learns_from_a_folder_and_captions_a_new_clip(recipe, sixty_clips, tiny_encoder, tmp_path):
     settings = {"word_vectors": str(sixty_clips / "glove.txt"), "learning_rate": 0.01, "min_steps": 150}
     settings |= {"epochs": 1, "schedule": "one-cycle"}
+    if recipe == "dml":
+        # With as many modes as these clips have sentences, a mode would give the subject away.
+        settings |= {"codebook": 2, "min_steps": 300}
     if recipe == "scg-sp-prefix":
         settings |= {"language_model": write_language_model(tmp_path / "lm"), "tuning": "full"}
     if recipe == "org-trl-teacher-only":
