@@ -37,7 +37,7 @@ class Captioner:
     def __init__(self, model: StoredModel, device: str, precision: str, encoder: str | None) -> None:
         self._model, self._encoding = model, Encoding(model.streams, device, precision, encoder)
         network = model.network.to(choose_device(device))
-        ranker = Ranker.from_arrays({name: array.numpy() for name, array in model.ranking.items()})
+        ranker = Ranker.from_arrays(model.ranking)
         self._describer = Describer(network, ranker)
         appearance = self._encoding.choices["appearance"]
         self._topics = Topics(network, lambda: model_files(appearance.name, appearance.revision))

@@ -3,7 +3,6 @@ import shutil
 from dataclasses import replace
 
 import pytest
-import torch
 from networks import FRAME_WIDTH, OBJECT_WIDTH, random_footage, small_network
 
 from divcap import Captioner
@@ -21,11 +20,11 @@ def test_a_saved_model_gives_the_same_captions(tmp_path, recipe_name):
     ranker = Ranker.from_captions([["a dog runs"], ["a cat runs"], ["a dog sleeps"]])
     stream = StreamInfo("e", None, "f", Preprocessing(8, 8, False, (0.5,), (0.5,)), "float32", 8, FRAME_WIDTH)
     streams = {"appearance": stream, "objects": replace(stream, width=OBJECT_WIDTH)}
-    save_model(tmp_path, network, streams, {k: torch.tensor(v) for k, v in ranker.to_arrays().items()}, {})
+    save_model(tmp_path, network, streams, ranker.to_arrays(), {})
     stored = load_model(tmp_path)
 
     before = Describer(network, ranker)
-    after = Describer(stored.network, Ranker.from_arrays({k: v.numpy() for k, v in stored.ranking.items()}))
+    after = Describer(stored.network, Ranker.from_arrays(stored.ranking))
     features = random_footage(8)
     assert len(before.captions(before.look(features), 5)) == 5
     assert after.captions(after.look(features), 5) == before.captions(before.look(features), 5)

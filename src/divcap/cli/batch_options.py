@@ -59,6 +59,11 @@ Prefix = Annotated[
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace existing output.", rich_help_panel=OUTPUT)
 ]
+Model = Annotated[str | None, typer.Option(metavar="NAME|DIR", help="A model in place of the built-in one.")]
+LocalEncoder = Annotated[
+    str | None,
+    typer.Option(metavar="DIR", help="A local copy of the model's image encoder, to work offline."),
+]
 Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda, ...", rich_help_panel=RUNNING)]
 PrecisionName = Annotated[
     Precision,

@@ -21,13 +21,8 @@ _SCENES, _CHOOSING = "Scenes", "Choosing videos"
 def caption(
     paths: shared.Paths = None,
     n: Annotated[int, typer.Option("-n", min=1, metavar="N", help="Captions for each video.")] = 5,
-    model: Annotated[
-        str | None, typer.Option(metavar="NAME|DIR", help="A model in place of the built-in one.")
-    ] = None,
-    encoder: Annotated[
-        str | None,
-        typer.Option(metavar="DIR", help="A local copy of the model's image encoder, to work offline."),
-    ] = None,
+    model: shared.Model = None,
+    encoder: shared.LocalEncoder = None,
     about: Annotated[
         list[str] | None, typer.Option(metavar="WORD", help="Steer captions to this concept. Repeatable.")
     ] = None,

@@ -1,6 +1,5 @@
 """`divcap evaluate`."""
 
-import os
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -9,13 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from divcap.cli.console import ConsoleProgress
+from divcap.cli.reading_results import check_outputs, load_embedder
 from divcap.errors import InputError, UsageError
 from divcap.files import write_atomically
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
-    from divcap.metrics.meaning import Embedder
 
 
 class Format(StrEnum):
@@ -82,7 +80,7 @@ def evaluate(
         raise UsageError("--features is for --consensus, which needs the training captions too")
     if per_video is not None and per_video.suffix.lower() in (".csv", ".tsv", ".xlsx"):
         raise UsageError("--per-video writes JSON Lines; name the file .jsonl")
-    _check_outputs(
+    check_outputs(
         [output, per_video], [predictions, references, consensus, word_weights, baseline], overwrite
     )
 
@@ -95,7 +93,7 @@ def evaluate(
         references,
         split=split,
         meteor=meteor,
-        embedder=_embedder(sentence_model, device) if meaning or sentence_model else None,
+        embedder=load_embedder(sentence_model, device) if meaning or sentence_model else None,
         consensus=consensus,
         features=None if features is None else _mean_features(features, progress),
         word_weights=word_weights,
@@ -110,23 +108,6 @@ def evaluate(
         write_atomically(output, text)
     if per_video is not None:
         write_atomically(per_video, per_video_lines(evaluation))
-
-
-def _check_outputs(outputs: list[Path | None], inputs: list[Path | None], overwrite: bool) -> None:
-    taken = {os.path.realpath(path) for path in inputs if path is not None}
-    for path in filter(None, outputs):
-        if os.path.realpath(path) in taken:
-            raise UsageError(f"{path} is named twice; give each output a file of its own")
-        if os.path.lexists(path) and not overwrite:
-            raise UsageError(f"{path} exists; add --overwrite to replace it")
-        taken.add(os.path.realpath(path))
-
-
-def _embedder(name: str | None, device: str) -> "Embedder":
-    from divcap.features.sentences import DEFAULT_SENTENCE_MODEL, SentenceEmbedder
-    from divcap.hardware import choose_device
-
-    return SentenceEmbedder(name or DEFAULT_SENTENCE_MODEL, choose_device(device))
 
 
 def _mean_features(folder: Path, progress: ConsoleProgress) -> dict[str, "ArrayLike"]:

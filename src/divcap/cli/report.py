@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from divcap.cli.console import ConsoleProgress
-from divcap.cli.evaluate import _check_outputs
+from divcap.cli.reading_results import check_outputs
 from divcap.files import write_atomically
 
 
@@ -33,7 +33,7 @@ def report(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing report.")] = False,
 ) -> None:
     """Show results, with frames and concepts, in one self-contained HTML file."""
-    _check_outputs([output], [results, other, references], overwrite)
+    check_outputs([output], [results, other, references], overwrite)
     from divcap.report import make_report
 
     progress = ConsoleProgress()

@@ -9,6 +9,7 @@ import typer
 
 from divcap.cli import batch_options as shared
 from divcap.cli.console import ConsoleProgress
+from divcap.cli.reading_results import load_embedder
 from divcap.export.common import json_line, one_line, utf8
 from divcap.export.subtitles import timestamp
 
@@ -42,10 +43,7 @@ def search(
     content_hash(results)
     next(iter_results(results), None)
 
-    from divcap.features.sentences import DEFAULT_SENTENCE_MODEL, SentenceEmbedder
-    from divcap.hardware import choose_device
-
-    embedder = SentenceEmbedder(sentence_model or DEFAULT_SENTENCE_MODEL, choose_device(device))
+    embedder = load_embedder(sentence_model, device)
     for hit in SearchIndex.open(results, embedder, ConsoleProgress()).search(query, n):
         is_json = form is Format.jsonl
         shared.write_to_stdout(json_line({"format": HIT_FORMAT} | asdict(hit)) if is_json else _lines(hit))

@@ -24,13 +24,8 @@ def serve(
     max_queue: Annotated[
         int, typer.Option(min=1, metavar="N", help="Requests to hold before answering 'busy'.")
     ] = Settings.queue,
-    model: Annotated[
-        str | None, typer.Option(metavar="NAME|DIR", help="A model in place of the built-in one.")
-    ] = None,
-    encoder: Annotated[
-        str | None,
-        typer.Option(metavar="DIR", help="A local copy of the model's image encoder, to work offline."),
-    ] = None,
+    model: shared.Model = None,
+    encoder: shared.LocalEncoder = None,
     device: shared.Device = "auto",
     precision: shared.PrecisionName = shared.Precision.auto,
     time_limit: shared.TimeLimit = None,

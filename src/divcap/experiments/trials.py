@@ -127,7 +127,7 @@ class Trial:
         is_distinct = self.variant.protocol == "distinct"
 
         def write() -> dict[str, Any]:
-            ranker = Ranker.from_arrays({key: array.numpy() for key, array in self.model.ranking.items()})
+            ranker = Ranker.from_arrays(self.model.ranking)
             describer = Describer(self.model.network.to(choose_device(self._bench.device)), ranker)
             slots, distinct = {}, {}
             for video in self._bench.progress.track(videos(), "captioning"):
@@ -157,15 +157,17 @@ class Trial:
         if self.variant.protocol == "references":
             scores = evaluate(sets, _references(self.videos), meteor=False).to_dict(intervals=True)
             return {"diversity": scores["diversity"], "intervals": scores["intervals"]}
-        pool = self._load(bench.sources, "train")
-        features = {video.id: video.footage.frames.float().mean(0).numpy() for video in pool + self.videos}
-        consensus: dict[str, Any] = {"consensus": _references(pool), "features": features}
+        consensus: dict[str, Any] = {}
+        if self.recipe.slots > 1:
+            pool = self._load(bench.sources, "train")
+            features = {v.id: v.footage.frames.float().mean(0).numpy() for v in pool + self.videos}
+            consensus = {"consensus": _references(pool), "features": features}
         return evaluate(
             sets,
             _references(self.videos),
             meteor=bench.meteor,
             progress=bench.progress,
-            **consensus if self.recipe.slots > 1 else {},
+            **consensus,
         ).to_dict(intervals=True)
 
     def _score_transfer(self, name: str) -> dict[str, Any]:

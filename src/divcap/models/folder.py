@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -41,7 +42,7 @@ class StoredModel:
 
     network: Network
     streams: dict[str, StreamInfo]
-    ranking: dict[str, Tensor]
+    ranking: dict[str, np.ndarray]
     training: dict[str, Any]
     identity: str
 
@@ -50,14 +51,14 @@ def save_model(
     folder: Path,
     network: Network,
     streams: Mapping[str, StreamInfo],
-    ranking: Mapping[str, Tensor],
+    ranking: Mapping[str, np.ndarray],
     training: dict[str, Any],
 ) -> None:
     """Matrices are stored as float16. `training` holds the recipe and its scores."""
     tensors = {
         _NETWORK + name: (value.half() if value.ndim > 1 else value.clone()).cpu().contiguous()
         for name, value in network.state_dict().items()
-    } | {_RANKING + name: value for name, value in ranking.items()}
+    } | {_RANKING + name: torch.tensor(value) for name, value in ranking.items()}
     words = {"words": network.vocabulary.words, "concepts": network.concepts.forms}
     settings = {
         "format": MODEL_FORMAT,
@@ -117,7 +118,8 @@ def load_model(folder: Path) -> StoredModel:
         raise ModelError(f"{folder / SETTINGS}: does not describe the network in {WEIGHTS}") from error
     identity = _json_digest([seals, _changed(config), streams["appearance"].frames])[:12]
     network.eval().requires_grad_(False)
-    return StoredModel(network, streams, _section(tensors, _RANKING), training, identity)
+    ranking = {name: value.numpy() for name, value in _section(tensors, _RANKING).items()}
+    return StoredModel(network, streams, ranking, training, identity)
 
 
 def _changed(config: ModelConfig) -> dict[str, Any]:

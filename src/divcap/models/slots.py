@@ -52,9 +52,13 @@ class SlotNetwork(Network):
         objects = self.object_graph(seen.objects, present).flatten(1, 2)
         return torch.cat([memory, objects], 1), torch.cat([seen.real, present.flatten(1)], 1)
 
+    def pool(self, seen: Seen) -> Tensor:
+        """(videos, width): the mean of what it remembers."""
+        return self.encoding_norm(masked_mean(*self.remember(seen)))
+
     def encode(self, seen: Seen) -> Tensor:
         """(videos, slots, width)."""
-        return self.encoding_norm(masked_mean(*self.remember(seen)))[:, None]
+        return self.pool(seen)[:, None]
 
     def read(self, seen: Seen, encodings: Tensor, script: Script) -> Reading:
         """`encodings` (captions, width) has the one that each caption is written from."""

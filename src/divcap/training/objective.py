@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from divcap.models.detector import masked_mean
 from divcap.models.dml import Dml
 from divcap.models.inputs import Reading
 from divcap.models.network import Network
@@ -98,7 +97,7 @@ def _learn_modes(model: Dml, batch: Batch, recipe: Recipe) -> Attempt:
         model.usage.mul_(_USAGE_MEMORY).add_(entries.bincount(minlength=len(model.usage)))
 
     texts, modes = texts[videos, references], functional.embedding(entries, model.codebook)
-    pooled = model.encoding_norm(masked_mean(*model.remember(batch.seen)))[videos]
+    pooled = model.pool(batch.seen)[videos]
     words, real = batch.words[videos, references], real[videos, references]
     columns, chance = sample_columns(len(model.vocabulary), words, recipe.sampled_words)
     straight_through = texts + (modes - texts).detach()

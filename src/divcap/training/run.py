@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from filelock import FileLock, Timeout
 
 from divcap.describing import Describer
@@ -108,7 +107,7 @@ class _Run:
         self._trainer = Trainer(model, examples, recipe, processes, teacher)
         self._saved_at = time.monotonic()
         if start:
-            self._ranker = Ranker.from_arrays({name: array.numpy() for name, array in start.ranking.items()})
+            self._ranker = Ranker.from_arrays(start.ranking)
         else:
             self._ranker = Ranker.from_captions([video.captions for video in data.train] + data.lone)
         self._sizes = {
@@ -184,8 +183,7 @@ class _Run:
         state = self._state
         facts: dict[str, Any] = {"finished": finished, "recipe": state.recipe, "data": state.data}
         facts |= {"sizes": self._sizes, "validation": scores, "history": state.history}
-        ranking = {name: torch.tensor(array) for name, array in self._ranker.to_arrays().items()}
-        save_model(self._folder, network, self._data.streams, ranking, facts)
+        save_model(self._folder, network, self._data.streams, self._ranker.to_arrays(), facts)
 
 
 def describe_scores(scores: dict[str, float]) -> str:

@@ -1,0 +1,27 @@
+"""What the commands that read results share: `evaluate`, `report` and `search`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from divcap.errors import UsageError
+
+if TYPE_CHECKING:
+    from divcap.features.sentences import SentenceEmbedder
+
+
+def check_outputs(outputs: list[Path | None], inputs: list[Path | None], overwrite: bool) -> None:
+    taken = {os.path.realpath(path) for path in inputs if path is not None}
+    for path in filter(None, outputs):
+        if os.path.realpath(path) in taken:
+            raise UsageError(f"{path} is named twice; give each output a file of its own")
+        if os.path.lexists(path) and not overwrite:
+            raise UsageError(f"{path} exists; add --overwrite to replace it")
+        taken.add(os.path.realpath(path))
+
+
+def load_embedder(name: str | None, device: str) -> "SentenceEmbedder":
+    from divcap.features.sentences import DEFAULT_SENTENCE_MODEL, SentenceEmbedder
+    from divcap.hardware import choose_device
+
+    return SentenceEmbedder(name or DEFAULT_SENTENCE_MODEL, choose_device(device))
