@@ -51,9 +51,22 @@ def test_fast_formats_stay_close_to_float32(tiny_encoder, precision):
 
 @needs_int8
 def test_int8_does_not_saturate_and_keeps_tokens_apart():
-    layer = Int8Linear(torch.ones(16, 256), torch.zeros(16), torch.float32)
-    inputs = torch.stack([torch.ones(256), torch.full((256,), 1e4)])
-    torch.testing.assert_close(layer(inputs), inputs[:, :16] * 256)
+    # Rotated, these rows are constant: every product is the largest there can be.
+    row = kernels._rotation(256).sum(2).flatten()
+    layer = Int8Linear(row.expand(16, -1), torch.zeros(16), torch.float32)
+    inputs = torch.stack([row, row * 1e4])
+    torch.testing.assert_close(layer(inputs), inputs @ row[:, None].expand(-1, 16), rtol=1e-3, atol=0)
+
+
+@needs_int8
+@pytest.mark.parametrize("channels", [256, 96, 255])
+def test_int8_spreads_a_peak_over_the_channels_that_it_can_rotate(channels):
+    torch.manual_seed(0)
+    weight, inputs = torch.randn(64, channels), torch.randn(50, channels)
+    inputs[:, 7] = 30
+    exact = inputs @ weight.T
+    error = (Int8Linear(weight, torch.zeros(64), torch.float32)(inputs) - exact).norm() / exact.norm()
+    assert error < 0.02 if channels % 2 == 0 else 0.02 < error < 0.05
 
 
 def test_other_processors_fall_back_to_float32(monkeypatch):

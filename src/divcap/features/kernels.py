@@ -1,5 +1,6 @@
 """Linear layers for frozen encoders, in int8, bfloat16 or float32."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -15,33 +16,60 @@ PRECISIONS = ("auto", "int8", "bfloat16", "float32")
 
 Linear = Callable[[Tensor], Tensor]
 
+# Channels are mixed in blocks of this many. Larger blocks cost more time than they save error.
+_BLOCK = 64
+
+
+@cache
+def _rotation(channels: int) -> Tensor:
+    """(blocks, size, size): an orthogonal Hadamard matrix for each block of channels.
+
+    Its rows get arbitrary signs, or the mean of a block would pile up in its first channel.
+    """
+    hadamard = torch.ones(1, 1)
+    while len(hadamard) < math.gcd(channels, _BLOCK):
+        hadamard = torch.kron(hadamard, torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / math.sqrt(2))
+    signs = torch.arange(channels).square() % 257 % 2 * 2 - 1
+    return signs.view(-1, len(hadamard), 1) * hadamard
+
+
+def _mix(values: Tensor, blocks: Tensor) -> Tensor:
+    """`values` (..., channels) times the block-diagonal matrix, as a new float32 tensor."""
+    mixed, shape = torch.empty(values.shape), (-1, *blocks.shape[:2])
+    torch.bmm(values.float().reshape(shape).transpose(0, 1), blocks, out=mixed.view(shape).transpose(0, 1))
+    return mixed
+
+
+def _peaks(rows: Tensor) -> Tensor:
+    return torch.maximum(rows.amax(-1, keepdim=True), -rows.amin(-1, keepdim=True)).clamp_(min=1e-12)
+
 
 class Int8Linear:
-    """y = x Wᵀ + b, with one scale per row of W and one per token of x.
+    """y = x Wᵀ + b = (x D H) (W D⁻¹ H)ᵀ + b, with one scale for each row of either factor.
 
     Scales per token keep a few very large tokens from costing the rest their resolution, and make each
-    frame's result independent of the other frames in its batch. Each column's norm is moved from W to x:
-    the channels where x is huge are those that W all but ignores, so this evens out both.
+    frame's result independent of the other frames in its batch. D holds the norms of W's columns: the
+    channels where x is huge are those that W all but ignores, so it evens out both. The rotation H spreads
+    the peaks that remain over their neighbours, which more than halves the error.
     """
 
     def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype) -> None:
-        self._balance = weight.norm(dim=0).clamp_(min=1e-12)
-        weight = weight / self._balance
-        peaks = torch.maximum(weight.amax(1), -weight.amin(1)).clamp_(min=1e-12)
-        self._weight_scale = peaks / largest_int8_weight()
-        levels = (weight / self._weight_scale[:, None]).round_().to(torch.int8)
+        rotation = _rotation(weight.shape[1])
+        balance = weight.square().sum(0).sqrt_().clamp_(min=1e-12).view(len(rotation), -1, 1)
+        self._blocks, weight = rotation * balance, _mix(weight, rotation / balance)
+        scale = _peaks(weight) / largest_int8_weight()
+        levels = weight.div_(scale).round_().to(torch.int16).to(torch.int8)
         self._packed = torch.ops.onednn.qlinear_prepack(levels, None)
-        self._weight_zero = torch.zeros(len(weight), dtype=torch.int64)
+        self._weight_scale, self._weight_zero = scale[:, 0], torch.zeros(len(weight), dtype=torch.int64)
         self._bias = bias.to(dtype)
         self._dtype = dtype
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        scaled = inputs * self._balance
-        step = torch.maximum(scaled.amax(-1, keepdim=True), -scaled.amin(-1, keepdim=True))
-        step = step.clamp_(min=1e-12) / 127
+        mixed = _mix(inputs, self._blocks)
+        step = _peaks(mixed) / 127
         # Unsigned, because oneDNN falls back to a thousand times slower kernel for signed inputs. Adding
         # 128.5 turns the cast's truncation into rounding, and two casts are twice as fast as a direct one.
-        levels = scaled.div_(step).add_(128.5).to(torch.int16).to(torch.uint8)
+        levels = mixed.div_(step).add_(128.5).to(torch.int16).to(torch.uint8)
         product = torch.ops.onednn.qlinear_pointwise(
             levels, 1.0, 128, self._packed, self._weight_scale, self._weight_zero, None,
             1.0, 0, self._dtype, "none", [], "",

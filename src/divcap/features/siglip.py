@@ -66,7 +66,7 @@ class _Tower:
 
     def _layer(self, index: int) -> tuple[Linear, ...]:
         prefix = f"encoder.layers.{index}."
-        # The first MLP has a few huge weights and activations: nearly all of int8's error would come from it.
+        # The first MLP has a few huge weights and activations: int8 would lose the most there.
         sensitive = index == 0
         weights, biases = zip(*(self._affine(f"{prefix}self_attn.{x}_proj") for x in "qkv"), strict=True)
         return (
@@ -115,8 +115,11 @@ class ImageTower(_Tower):
         weight, bias = (self._read(f"head.attention.in_proj_{part}") for part in ("weight", "bias"))
         self.width = width = weight.shape[1]
         probe = functional.linear(self._read("head.probe"), weight[:width], bias[:width])
-        self._probe = probe.to(backend.device, backend.dtype)
-        self._pool_inputs = self._after_norm("post_layernorm", weight[width:], bias[width:], sensitive=True)
+        keys, values = weight[width:].chunk(2)
+        # The one query is known, so it is multiplied into the keys' weights. Their bias cancels in a softmax.
+        scores = (probe.view(-1, 1) * keys).view(self._heads, -1, width).sum(1) * (self._heads / width) ** 0.5
+        self._pool_scores = self._after_norm("post_layernorm", scores, scores[:, 0] * 0, sensitive=True)
+        self._pool_values = self._after_norm("post_layernorm", values, bias[-width:], sensitive=True)
         self._pool_output = backend.linear(*self._affine("head.attention.out_proj"), sensitive=True)
         self._expand = self._after_norm("head.layernorm", *self._affine("head.mlp.fc1"), sensitive=True)
         self._contract = backend.linear(*self._affine("head.mlp.fc2"), sensitive=True)
@@ -125,9 +128,12 @@ class ImageTower(_Tower):
         size = self._patch
         patches = pixels.unfold(2, size, size).unfold(3, size, size).permute(0, 2, 3, 1, 4, 5)
         tokens = self._embed(patches.flatten(3).flatten(1, 2)) + self._positions
-        key, value = self._pool_inputs(self._normalise(self._transform(tokens))).chunk(2, -1)
-        pooled = self._pool_output(self._attend(self._probe.expand(len(key), -1, -1), key, value)).float()
-        return (pooled + self._contract(self._activate(self._expand(self._normalise(pooled)))))[:, 0]
+        tokens = self._normalise(self._transform(tokens))
+        # Each head averages the tokens first, and then takes its own part of the average's value.
+        values = self._pool_values(self._pool_scores(tokens).float().softmax(1).mT @ tokens)
+        values = values.unflatten(2, (self._heads, -1)).diagonal(dim1=1, dim2=2).mT.flatten(1)
+        pooled = self._pool_output(values).float()
+        return pooled + self._contract(self._activate(self._expand(self._normalise(pooled))))
 
 
 class TextTower(_Tower):
