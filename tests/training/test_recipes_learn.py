@@ -1,12 +1,25 @@
 import numpy as np
 import pytest
 import torch
+from detectors import write_detector
 from networks import small_network, write_language_model
 from tiny import train_model, write_data, write_scene
 
 from divcap import Captioner
 from divcap.progress import SILENT
+from divcap.training import detection
 from divcap.training.clustering import cluster_captions
+from divcap.training.recipe import built_in_recipes, load_recipe
+
+LEARNERS = {
+    "scg-sp-lstm": {},
+    # A tiny random language model knows nothing that a prefix could draw out.
+    "scg-sp-prefix": {"tuning": "full"},
+    "div-bs": {},
+    # With as many modes as these clips have sentences, a mode would give the subject away.
+    "dml": {"codebook": 2, "min_steps": 300},
+    "org-trl": {},
+}
 
 
 @pytest.fixture(scope="module")
@@ -18,25 +31,38 @@ def sixty_clips(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("recipe", ["scg-sp-lstm", "scg-sp-prefix", "div-bs", "dml", "org-trl-teacher-only"])
+def caption_after_training(name, clips, encoder, folder, **settings):
+    """The recipe runs with tiny stand-ins for the hub models that it names."""
+    recipe = load_recipe(name)
+    if recipe.word_vectors != "encoder":
+        settings["word_vectors"] = str(clips / "glove.txt")
+    if recipe.head == "prefix":
+        settings["language_model"] = write_language_model(folder / "gpt2")
+    if recipe.teacher:
+        settings |= {"teacher": write_language_model(folder / "teacher", "bert"), "teacher_steps": 2}
+    if recipe.clustered:
+        settings["sentence_model"] = write_language_model(folder / "bert", "bert")
+    if recipe.objects:
+        settings["object_detector"] = str(write_detector(folder / "detector"))
+    model = train_model(folder / "model", clips, encoder, name, epochs=1, **settings)
+    if recipe.teacher:
+        (folder / "teacher").rename(folder / "gone")
+    return Captioner.load(model).caption(write_scene(folder / "new.mp4", "bird", "park", seed=77)).captions
+
+
+@pytest.mark.parametrize("recipe", LEARNERS)
 def test_a_recipe_learns_from_a_folder_and_captions_a_new_clip(recipe, sixty_clips, tiny_encoder, tmp_path):
-    settings = {"word_vectors": str(sixty_clips / "glove.txt"), "learning_rate": 0.01, "min_steps": 150}
-    settings |= {"epochs": 1, "schedule": "one-cycle"}
-    if recipe == "dml":
-        # With as many modes as these clips have sentences, a mode would give the subject away.
-        settings |= {"codebook": 2, "min_steps": 300}
-    if recipe == "scg-sp-prefix":
-        settings |= {"language_model": write_language_model(tmp_path / "lm"), "tuning": "full"}
-    if recipe == "org-trl-teacher-only":
-        settings |= {"teacher": write_language_model(tmp_path / "lm", "bert"), "teacher_steps": 2}
-    model = train_model(tmp_path / "model", sixty_clips, tiny_encoder, recipe, **settings)
-    if "teacher" in settings:
-        (tmp_path / "lm").rename(tmp_path / "gone")
-    captions = (
-        Captioner.load(model).caption(write_scene(tmp_path / "new.mp4", "bird", "park", seed=77)).captions
-    )
+    settings = {"learning_rate": 0.01, "min_steps": 150, "schedule": "one-cycle"} | LEARNERS[recipe]
+    captions = caption_after_training(recipe, sixty_clips, tiny_encoder, tmp_path, **settings)
     assert "bird" in captions[0].text and len({caption.text for caption in captions}) == 5
     assert "bird" in [concept.name for concept in captions[0].concepts]
+
+
+@pytest.mark.parametrize("recipe", [name for name in built_in_recipes() if name not in LEARNERS])
+def test_every_other_recipe_trains_and_captions(recipe, sixty_clips, tiny_encoder, tmp_path, monkeypatch):
+    monkeypatch.setattr(detection, "_FEWEST_STEPS", 1)
+    captions = caption_after_training(recipe, sixty_clips, tiny_encoder, tmp_path, min_steps=0, max_words=8)
+    assert len({caption.text for caption in captions}) == 5
 
 
 class FirstLetters:
