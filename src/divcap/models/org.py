@@ -89,7 +89,10 @@ class Org(Network):
                 )
                 words = words.index_put((rows,), chances.multinomial(1)[:, 0])
             word_vectors = self.dropout(functional.embedding(words, vectors))
-            state, _, _ = self._advance(scene.rows(alive), word_vectors, tuple(p[alive] for p in state))
+            if len(words) < len(scene.real):
+                # Cut from the last cut: a slice's gradient is as large as what it was cut from.
+                scene, state = scene.rows(alive), tuple(part[alive] for part in state)
+            state, _, _ = self._advance(scene, word_vectors, state)
             states.append(state[0])
         logits = functional.linear(self.output(self.dropout(torch.cat(states))), vectors, bias)
         return Reading(logits, captions, steps)
