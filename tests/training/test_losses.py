@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import permutations
 from math import exp, log, sqrt
 
@@ -42,6 +43,16 @@ def test_total_loss_uses_the_papers_weights():
         "diversity": torch.tensor(-4.0),
     }
     assert total_loss(terms, load_recipe("scg-sp-lstm")).item() == 10 + 3 - 2
+
+
+def test_reading_a_share_of_the_captions_leaves_the_expected_loss_as_it_was():
+    network, recipe, examples = small_network("scg-sp-lstm", dropout=0.0)
+    batch = whole_batch(network, examples)
+    whole = loss_terms(network.train(), batch, recipe)
+    parts = [loss_terms(network, batch, replace(recipe, caption_share=0.3)) for _ in range(100)]
+    captions = torch.stack([part["caption"] for part in parts])
+    assert captions.std() > 0 and captions.mean().item() == pytest.approx(whole["caption"].item(), rel=0.05)
+    assert all(part["classification"] == whole["classification"] for part in parts)
 
 
 @pytest.mark.parametrize("anchored", [False, True])

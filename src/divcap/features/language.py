@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import transformers
+from transformers.activations import NewGELUActivation
 
 from divcap.errors import ModelError
 from divcap.features.hub import model_files, read_config, weights_fingerprint
@@ -46,6 +47,10 @@ def load_language_model(name: str, *, causal: bool | None = None, untrained: boo
     model = load_pretrained(name, folder, torch.float32, loader)
     if untrained:
         model = loader.from_config(model.config, dtype=torch.float32).eval()
+    for place, module in list(model.named_modules()):
+        # GPT-2 spells this function out in eight passes over its widest tensor.
+        if isinstance(module, NewGELUActivation):
+            model.set_submodule(place, torch.nn.GELU("tanh"))
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:  # Each tokeniser raises its own kinds.

@@ -1,5 +1,6 @@
 """One batch through a network, to its loss. Terms are sums over the batch."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -25,11 +26,15 @@ _USAGE_MEMORY = 0.99
 
 @dataclass(frozen=True)
 class Attempt:
-    """How a network read a batch's captions, and the loss terms that are its architecture's own."""
+    """How a network read a batch's captions, and the loss terms that are its architecture's own.
+
+    Each caption that it read `stands_for` this many of the batch's.
+    """
 
     lesson: Lesson
     reading: Reading
     terms: dict[str, Tensor]
+    stands_for: float = 1.0
 
 
 def attempt(model: Network, batch: Batch, recipe: Recipe, own_words: float = 0.0) -> Attempt:
@@ -51,7 +56,8 @@ def loss_terms(
 ) -> dict[str, Tensor]:
     """The unweighted terms."""
     made = attempt(model, batch, recipe, own_words)
-    return made.lesson.losses(made.reading, teacher) | made.terms
+    losses = made.lesson.losses(made.reading, teacher)
+    return {name: made.stands_for * loss for name, loss in losses.items()} | made.terms
 
 
 def total_loss(terms: dict[str, Tensor], recipe: Recipe) -> Tensor:
@@ -80,8 +86,13 @@ def _predict_set(model: ScgSp, batch: Batch, recipe: Recipe) -> Attempt:
         # Without the classifier there is no matching cost, and the paper names no other.
         costs = torch.rand(*encodings.shape[:2], batch.words.shape[1], device=model.device)
         videos, slots, references = match(costs, counts)
+    pairs = len(videos)
+    if model.training and recipe.caption_share < 1:
+        read = torch.randperm(pairs, device=videos.device)[: math.ceil(recipe.caption_share * pairs)]
+        videos, slots, references = videos[read], slots[read], references[read]
     lesson = Lesson(model, batch, videos, references, recipe.sampled_words)
-    return Attempt(lesson, model.read(seen, encodings[videos, slots], lesson.script), terms)
+    reading = model.read(seen, encodings[videos, slots], lesson.script)
+    return Attempt(lesson, reading, terms, pairs / len(videos))
 
 
 def _learn_modes(model: Dml, batch: Batch, recipe: Recipe) -> Attempt:

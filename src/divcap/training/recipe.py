@@ -50,6 +50,7 @@ class Recipe(ModelConfig):
     averaging: float = share(0.0)
     frame_noise: float = 0.0
     sampled_words: int = 0
+    caption_share: float = share(1.0, whole=True)
     focal_gamma: float = 2.0
     classification_weight: float = 1.0
     diversity_weight: float = 0.5
@@ -68,8 +69,11 @@ class Recipe(ModelConfig):
         super().__post_init__()
         if self.detector_folds == 1:
             raise UsageError("recipe key 'detector_folds' must be 0 (none) or at least 2")
-        if not self.teacher_temperature:
-            raise UsageError("recipe key 'teacher_temperature' must be above 0")
+        for key in ("teacher_temperature", "caption_share"):
+            if not getattr(self, key):
+                raise UsageError(f"recipe key '{key}' must be above 0")
+        if self.caption_share < 1 and self.architecture != "scg-sp":
+            raise UsageError("recipe key 'caption_share' needs architecture = \"scg-sp\"")
         if self.scheduled_sampling and self.architecture != "org-trl":
             raise UsageError("recipe key 'scheduled_sampling' needs architecture = \"org-trl\"")
         if self.validation_videos < 2:
