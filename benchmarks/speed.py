@@ -36,7 +36,10 @@ def command(clip: Path, model: str) -> tuple[float, float]:
     """Seconds from the start to the first caption, and the peak memory in GB of the largest process."""
     begun = time.perf_counter()
     arguments = [sys.executable, "-m", "divcap", "caption", str(clip), "-n", str(CAPTIONS), "--model", model]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
+    # An installed package has its bytecode, which the first run writes for a checkout.
+    variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(arguments, env=variables, **pipes) as child:
         if not child.stdout.readline():
             sys.exit("divcap caption failed")
         first = time.perf_counter() - begun

@@ -136,9 +136,9 @@ def test_a_mistyped_model_folder_is_named(tmp_path):
         Captioner.load(str(tmp_path / "nothing"))
 
 
-def test_captioning_imports_neither_transformers_nor_scipy(tiny_model, clip):
+def test_captioning_imports_no_slow_library_that_it_can_do_without(tiny_model, clip):
     program = (
         "import sys, divcap; divcap.Captioner.load(sys.argv[1]).caption(sys.argv[2]);"
-        "print(sorted({'transformers', 'scipy', 'lemminflect'} & set(sys.modules)))"
+        "print(sorted({'transformers', 'scipy', 'sympy', 'lemminflect'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program, tiny_model, clip], text=True) == "[]\n"

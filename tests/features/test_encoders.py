@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -7,11 +8,13 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from huggingface_hub import try_to_load_from_cache
 from tiny import write_scene
 
 from divcap.errors import ModelError, UsageError
 from divcap.features import kernels
 from divcap.features.appearance import load_appearance_encoder
+from divcap.features.hub import model_files
 from divcap.features.kernels import Backend, Int8Linear
 from divcap.features.siglip import ImageTower, TextTower
 from divcap.video import sample_frames
@@ -111,3 +114,17 @@ def test_offline_with_nothing_cached_names_the_model_and_the_remedy(clip, tmp_pa
     done = subprocess.run(command, env=offline, capture_output=True, text=True, timeout=120, check=False)
     assert done.returncode == 1 and "Traceback" not in done.stderr
     assert "google/siglip-base-patch16-224" in done.stderr and "--encoder FOLDER" in done.stderr
+
+
+def test_a_cached_model_is_found_as_the_hubs_client_finds_it(tiny_encoder, tmp_path, monkeypatch):
+    repository, commit = tmp_path / "models--someone--tiny", "a1" * 20
+    snapshot = shutil.copytree(tiny_encoder, repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(commit)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: tmp_path / "downloaded")
+    assert try_to_load_from_cache("someone/tiny", "config.json", tmp_path) == str(snapshot / "config.json")
+    assert model_files("someone/tiny") == model_files("someone/tiny", commit) == snapshot
+    assert model_files("someone/tiny", "b2" * 20) == tmp_path / "downloaded"
+    (snapshot / "model.safetensors").unlink()
+    assert model_files("someone/tiny") == tmp_path / "downloaded"

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from divcap.data import read_annotations
 from divcap.text.tokens import tokenize
+from divcap.text.treebank import split_chunk
 
 # The corpora hold 310,000 captions, so all of them are checked on request only.
 STRIDE = 1 if os.environ.get("DIVCAP_TEST_FULL") else 10
@@ -81,3 +82,12 @@ def test_any_text_gives_clean_tokens(text):
 
 def test_a_very_long_run_of_symbols_keeps_its_words():
     assert tokenize("a," * 5000) == ["a"] * 5000
+
+
+PARTS = ["a", "n", "ol", "gonna", "anti", "dr", "www", "x", "90", "s", "'s", "-"]
+
+
+@settings(derandomize=True, max_examples=400)
+@given(st.lists(st.sampled_from(PARTS), min_size=1, max_size=4).map("".join))
+def test_the_shortcut_for_simple_words_agrees_with_the_rules(chunk):
+    assert tokenize(chunk) == [token for token in split_chunk(chunk) if token != "'"]

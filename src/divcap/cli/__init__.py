@@ -1,5 +1,6 @@
 """The `divcap` command. Each subcommand imports its heavy parts when it runs."""
 
+import gc
 import sys
 
 import typer
@@ -40,6 +41,8 @@ app.command()(serve)
 
 def main() -> None:
     """Exit with 0 for success, 1 when some input failed, 2 for a wrong call."""
+    # Importing torch makes half a million objects that all stay. Python would look for cycles after each 700.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="divcap")
     except DivcapError as error:

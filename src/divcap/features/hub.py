@@ -16,13 +16,11 @@ def model_files(name: str | Path, revision: str | None = None) -> Path:
     """The folder holding `name`, a local folder or a hub repository. A cached copy needs no network."""
     if Path(name).is_dir():
         return Path(name)
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
-
     try:
-        for weights in ("model.safetensors", "model.safetensors.index.json"):
-            found = try_to_load_from_cache(str(name), weights, revision=revision)
-            if isinstance(found, str) and _is_whole(Path(found).parent):
-                return Path(found).parent
+        if folder := _cached(str(name), revision or "main"):
+            return folder
+        from huggingface_hub import snapshot_download
+
         return Path(snapshot_download(str(name), revision=revision, allow_patterns=_WANTED))
     except Exception as error:  # The hub client raises its own, its transport's and the system's errors.
         cause = str(error).strip().partition("\n")[0]
@@ -33,10 +31,20 @@ def model_files(name: str | Path, revision: str | None = None) -> Path:
         ) from error
 
 
+def _cached(name: str, revision: str) -> Path | None:
+    """By the cache's documented layout: importing the hub's client takes a tenth of a command's time."""
+    from huggingface_hub import constants
+
+    repository = Path(constants.HF_HUB_CACHE) / f"models--{name.replace('/', '--')}"
+    reference = repository / "refs" / revision
+    folder = repository / "snapshots" / (reference.read_text().strip() if reference.is_file() else revision)
+    return folder if hub_revision(folder) and _is_whole(folder) else None
+
+
 def _is_whole(folder: Path) -> bool:
     """False for a download that was interrupted before the configuration or the last shard."""
     index = folder / "model.safetensors.index.json"
-    shards = set(read_config(index)["weight_map"].values()) if index.exists() else set()
+    shards = set(read_config(index)["weight_map"].values()) if index.exists() else {"model.safetensors"}
     return all((folder / name).exists() for name in {"config.json", *shards})
 
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 from divcap.models.config import ModelConfig
 from divcap.models.inputs import Seen
 from divcap.models.network import Widths
-from divcap.models.slots import SlotNetwork, transformer_layers
+from divcap.models.slots import SlotNetwork, padding, transformer_layers
 from divcap.text.concepts import Concepts
 from divcap.text.vocabulary import Vocabulary
 
@@ -58,7 +58,7 @@ class ScgSp(SlotNetwork):
         if self.config.caption_length:
             encodings = encodings + self.length_input(3 * (seen.wordiness / 9).log()[:, None, None])
         for layer in self.concept_layers:
-            encodings = layer(encodings, memory, memory_key_padding_mask=~real)
+            encodings = layer(encodings, memory, memory_key_padding_mask=padding(real))
         encodings = self.encoding_norm(encodings)
         return encodings + queries if self.config.anchored else encodings
 

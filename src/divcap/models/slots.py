@@ -20,6 +20,11 @@ def transformer_layers(layer: type[nn.Module], count: int, config: ModelConfig) 
     return nn.ModuleList(layer(**shape, **style) for _ in range(count))
 
 
+def padding(real: Tensor) -> Tensor | None:
+    """None where there is none: to check a mask, torch imports sympy, which takes most of a second."""
+    return None if real.all() else ~real
+
+
 class SlotNetwork(Network):
     """As it stands, a one-caption model: its only slot is the mean of the encoded frames."""
 
@@ -45,7 +50,7 @@ class SlotNetwork(Network):
         """
         memory = self.frame_input(seen.frames.masked_fill(~seen.real[..., None], 0))
         for layer in self.temporal_layers:
-            memory = layer(memory, src_key_padding_mask=~seen.real)
+            memory = layer(memory, src_key_padding_mask=padding(seen.real))
         if self.object_graph is None:
             return memory, seen.real
         present = seen.present

@@ -6,6 +6,7 @@ from functools import lru_cache
 from divcap.text.treebank import FUSED_WORDS, split_chunk
 
 _PLAIN = re.compile(r"[A-Za-z ]*")
+_SIMPLE = re.compile(r"([a-z]+)('s)|([a-z0-9]+(?:-[a-z0-9]+)*)")
 # The reference scorer means to drop brackets too, but looks for them in capitals after lowering the
 # text. `-lrb-` and its kin therefore count as words in every published score, and here.
 _PUNCTUATION = frozenset(["'", "''", "`", "``", ".", "...", "?", "!", ",", ":", ";", "-", "--"])
@@ -45,4 +46,7 @@ def tokenize(caption: str) -> list[str]:
 
 @lru_cache(maxsize=1 << 16)
 def _words_of(chunk: str) -> tuple[str, ...]:
+    # The full rules take longer to compile than a clip's captions take to write.
+    if (simple := _SIMPLE.fullmatch(chunk)) and chunk not in FUSED_WORDS:
+        return tuple(filter(None, simple.groups()))
     return tuple(token.lower() for token in split_chunk(chunk) if token not in _PUNCTUATION)
