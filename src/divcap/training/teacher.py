@@ -27,6 +27,7 @@ from divcap.training.soft_targets import SoftTargets
 # At least this many words are cached for each position, so that a sweep of k reuses one file.
 _CACHED_WORDS = 100
 _CAPTIONS_PER_STEP = 32
+_STEPS_PER_DRAW = 8
 _CAPTIONS_PER_QUERY = 64
 _INPUTS_PER_PASS = 128
 _LEARNING_RATE = 2e-4
@@ -92,21 +93,37 @@ class Teacher:
         trained = nn.ModuleList([self.model, self.output]).requires_grad_(True).train()
         self.model.get_input_embeddings().requires_grad_(False)
         optimizer = adamw(trained, _LEARNING_RATE, 0.01)
+        batches = self._batches(captions)
         for step in progress.track(range(steps), "tuning the teacher"):
-            drawn = [captions[index] for index in torch.randint(len(captions), (_CAPTIONS_PER_STEP,))]
-            queries = list(self._queries(drawn))
-            words = torch.tensor([word for caption in drawn for word in caption])
-            if not self._loaded.causal:
-                # A masked model needs a pass for every word, so a step takes only some.
-                queries = [queries[index] for index in torch.randperm(len(queries))[: 2 * _CAPTIONS_PER_STEP]]
+            queries, words, usual_words = next(batches)
             logits = self._ask(queries)
-            targets = self._column[words[[position for query in queries for position in query.positions]]]
             optimizer.zero_grad()
-            functional.cross_entropy(logits, targets.to(logits.device)).backward()
+            loss = functional.cross_entropy(logits, self._column[words].to(logits.device), reduction="sum")
+            (loss / usual_words).backward()
             nn.utils.clip_grad_norm_(trained.parameters(), 1.0)
             set_learning_rate(optimizer, _LEARNING_RATE * one_cycle(step, steps))
             optimizer.step()
         trained.requires_grad_(False).eval().zero_grad()
+
+    def _batches(self, captions: Sequence[Sequence[int]]) -> Iterator[tuple[list[_Query], Tensor, float]]:
+        """Random queries of about one length, the words that answer them, and how many a batch has on average.
+
+        Half of a batch of mixed lengths would be padding.
+        """
+        while True:
+            count = _STEPS_PER_DRAW * _CAPTIONS_PER_STEP
+            drawn = [captions[index] for index in torch.randint(len(captions), (count,))]
+            queries = list(self._queries(drawn))
+            words = torch.tensor([word for caption in drawn for word in caption])
+            if not self._loaded.causal:
+                # A masked model needs a pass for every word, so a step takes only some.
+                queries = [queries[index] for index in torch.randperm(len(queries))[: 2 * count]]
+            queries.sort(key=lambda query: len(query.pieces))
+            size = len(queries) // _STEPS_PER_DRAW
+            usual_words = sum(len(query.positions) for query in queries) / _STEPS_PER_DRAW
+            for part in torch.randperm(_STEPS_PER_DRAW).tolist():
+                batch = queries[part * size :][:size]
+                yield batch, words[[position for query in batch for position in query.positions]], usual_words
 
     def _queries(self, captions: Sequence[Sequence[int]]) -> Iterator[_Query]:
         tokenizer, position = self._loaded.tokenizer, 0
