@@ -58,7 +58,7 @@ def whole_batch(network, examples, indices=(0, 1, 2)):
 
 
 def write_language_model(folder, kind="gpt2", seed=0):
-    """A random GPT-2, LLaMA or BERT, whose tokeniser spells the longer test words in several pieces."""
+    """A random GPT-2, LLaMA, Gemma or BERT, whose tokeniser splits the longer test words."""
     import transformers
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
@@ -78,8 +78,14 @@ def write_language_model(folder, kind="gpt2", seed=0):
     sizes = {"vocab_size": 110, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
     sizes |= {"bos_token_id": 0, "eos_token_id": 0, "initializer_range": 0.2}
     own = {
-        "gpt2": {},
+        "gpt2": {"n_positions": 128},
         "llama": {"intermediate_size": 32, "num_key_value_heads": 2},
+        "gemma2": {
+            "intermediate_size": 32,
+            "num_key_value_heads": 2,
+            "head_dim": 8,
+            "final_logit_softcapping": 2.0,
+        },
         "bert": {"intermediate_size": 32},
     }
     config = transformers.AutoConfig.for_model(kind, **sizes, **own[kind])

@@ -36,7 +36,7 @@ class Describer:
     def __init__(self, network: Network, ranker: Ranker) -> None:
         self.network, self.ranker = network, ranker
         self._rules = WordRules(network)
-        self._rarity = functional.softplus(-network.concept_prior).double().cpu().numpy()
+        self._rarity = functional.softplus(-network.concept_prior).cpu().double().numpy()
 
     @torch.inference_mode()
     def look(self, footage: Footage) -> Sighting:

@@ -6,10 +6,9 @@ from divcap.errors import UsageError
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """`auto` is the best device present."""
+    """`auto` is CUDA or the CPU. Other accelerators lack some operations, and must be asked for by name."""
     if name == "auto":
-        accelerator = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
-        return accelerator or torch.device("cpu")
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
         device = torch.device(name)
         torch.zeros(1, device=device).item()

@@ -14,7 +14,7 @@ from tiny import write_scene
 from divcap.errors import ModelError, UsageError
 from divcap.features import kernels
 from divcap.features.appearance import load_appearance_encoder
-from divcap.features.hub import model_files
+from divcap.features.hub import lasting_name, model_files
 from divcap.features.kernels import Backend, Int8Linear
 from divcap.features.siglip import ImageTower, TextTower
 from divcap.video import sample_frames
@@ -126,5 +126,10 @@ def test_a_cached_model_is_found_as_the_hubs_client_finds_it(tiny_encoder, tmp_p
     assert try_to_load_from_cache("someone/tiny", "config.json", tmp_path) == str(snapshot / "config.json")
     assert model_files("someone/tiny") == model_files("someone/tiny", commit) == snapshot
     assert model_files("someone/tiny", "b2" * 20) == tmp_path / "downloaded"
-    (snapshot / "model.safetensors").unlink()
-    assert model_files("someone/tiny") == tmp_path / "downloaded"
+    assert lasting_name("someone/tiny") == lasting_name(f"someone/tiny@{commit}") == f"someone/tiny@{commit}"
+    (repository / "refs/main").unlink()
+    assert model_files("someone/tiny") == snapshot
+    for file in list(snapshot.iterdir()):
+        aside = file.rename(tmp_path / "aside")
+        assert model_files("someone/tiny") == tmp_path / "downloaded"
+        aside.rename(file)

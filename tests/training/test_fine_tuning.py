@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from networks import small_network, write_language_model
 from tiny import write_encoder, write_pictures, write_scene
 from typer.testing import CliRunner
 
@@ -9,6 +10,7 @@ from divcap import Captioner
 from divcap.cli import app
 from divcap.errors import DivcapError
 from divcap.models.folder import load_model
+from divcap.training.fine_tuning import take_over
 
 STRIPES = np.zeros((64, 64, 3), np.uint8)
 STRIPES[:, 16:48] = (255, 0, 255)
@@ -61,3 +63,10 @@ def test_another_shape_or_encoder_is_refused(tiny_model, tmp_path):
         fine_tune(tmp_path, tiny_model, "width=64")
     with pytest.raises(DivcapError, match="needs appearance features from"):
         fine_tune(tmp_path, tiny_model, f"encoder={write_encoder(tmp_path / 'other', seed=1)}")
+
+
+def test_another_frozen_language_model_is_refused(tmp_path):
+    folders = (write_language_model(tmp_path / str(seed), seed=seed) for seed in (0, 1))
+    old, new = (small_network("scg-sp-prefix", language_model=folder)[0] for folder in folders)
+    with pytest.raises(DivcapError, match="has the language_model"):
+        take_over(new, old)

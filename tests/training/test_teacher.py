@@ -62,6 +62,14 @@ def make_teacher(folder, by_prefix):
     return teacher, examples.captions()
 
 
+@pytest.mark.parametrize("kind", ["gpt2", "gemma2"])
+def test_an_untuned_teacher_has_its_models_own_logits(kind, tmp_path):
+    folder = write_language_model(tmp_path, kind)
+    stock, (teacher, _) = load_language_model(folder), make_teacher(folder, True)
+    ending = stock.model(torch.tensor([[stock.end]])).logits[0, 0, stock.end]
+    assert teacher.logits([[3, END]])[0, END].item() == pytest.approx(ending.item(), abs=1e-4)
+
+
 @pytest.mark.parametrize(("kind", "by_prefix"), [("gpt2", True), ("bert", True), ("bert", False)])
 def test_a_teacher_sees_what_its_query_allows_and_learns(language_models, kind, by_prefix, monkeypatch):
     teacher, captions = make_teacher(language_models[kind], by_prefix)
@@ -73,8 +81,8 @@ def test_a_teacher_sees_what_its_query_allows_and_learns(language_models, kind, 
 
     words = torch.tensor([word for caption in captions for word in caption])
     before = torch.nn.functional.cross_entropy(teacher.logits(captions), words)
-    monkeypatch.setattr(teaching, "_LEARNING_RATE", 0.01)
-    teacher.tune(captions, 30, SILENT)
+    monkeypatch.setattr(teaching, "_LEARNING_RATE", 0.004)
+    teacher.tune(captions, 80, SILENT)
     assert torch.nn.functional.cross_entropy(teacher.logits(captions), words) < 0.7 * before
 
 

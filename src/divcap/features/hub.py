@@ -10,18 +10,24 @@ from divcap.errors import ModelError
 
 # Weights in pickle formats are never fetched.
 _WANTED = ["*.json", "*.safetensors", "*.txt", "*.model"]
+_FOR_PICTURES, _FOR_TEXT = ["*preprocessor_config.json"], ["tokenizer.json", "vocab.*", "*.model"]
 
 
 def model_files(name: str | Path, revision: str | None = None) -> Path:
-    """The folder holding `name`, a local folder or a hub repository. A cached copy needs no network."""
+    """The folder holding `name`: a local folder, or a hub repository, which may end in `@revision`.
+
+    A cached copy needs no network.
+    """
     if Path(name).is_dir():
         return Path(name)
+    repository, _, own = str(name).partition("@")
+    revision = revision or own or None
     try:
-        if folder := _cached(str(name), revision or "main"):
+        if folder := _cached(repository, revision):
             return folder
         from huggingface_hub import snapshot_download
 
-        return Path(snapshot_download(str(name), revision=revision, allow_patterns=_WANTED))
+        return Path(snapshot_download(repository, revision=revision, allow_patterns=_WANTED))
     except Exception as error:  # The hub client raises its own, its transport's and the system's errors.
         cause = str(error).strip().partition("\n")[0]
         raise ModelError(
@@ -31,21 +37,34 @@ def model_files(name: str | Path, revision: str | None = None) -> Path:
         ) from error
 
 
-def _cached(name: str, revision: str) -> Path | None:
+def lasting_name(name: str) -> str:
+    """A name for the same files from any working folder, and after the hub's repository has moved on."""
+    folder = model_files(name)
+    if Path(name).is_dir():
+        return str(folder.resolve())
+    return f"{name.partition('@')[0]}@{commit}" if (commit := hub_revision(folder)) else name
+
+
+def _cached(name: str, revision: str | None) -> Path | None:
     """By the cache's documented layout: importing the hub's client takes a tenth of a command's time."""
     from huggingface_hub import constants
 
     repository = Path(constants.HF_HUB_CACHE) / f"models--{name.replace('/', '--')}"
-    reference = repository / "refs" / revision
-    folder = repository / "snapshots" / (reference.read_text().strip() if reference.is_file() else revision)
-    return folder if hub_revision(folder) and _is_whole(folder) else None
+    reference = repository / "refs" / (revision or "main")
+    # A download by commit, as the built-in model's is, leaves no record of what `main` is.
+    commit = reference.read_text().strip() if reference.is_file() else revision
+    folders = [repository / "snapshots" / commit] if commit else sorted(repository.glob("snapshots/*"))
+    return next((folder for folder in folders if hub_revision(folder) and _is_whole(folder)), None)
 
 
 def _is_whole(folder: Path) -> bool:
-    """False for a download that was interrupted before the configuration or the last shard."""
+    """False for an interrupted download, or one by a program that wanted the weights alone."""
     index = folder / "model.safetensors.index.json"
     shards = set(read_config(index)["weight_map"].values()) if index.exists() else {"model.safetensors"}
-    return all((folder / name).exists() for name in {"config.json", *shards})
+    if not all((folder / name).exists() for name in {"config.json", *shards}):
+        return False
+    sides = [any(any(folder.glob(pattern)) for pattern in side) for side in (_FOR_PICTURES, _FOR_TEXT)]
+    return all(sides) if read_config(folder / "config.json").get("model_type") == "siglip" else any(sides)
 
 
 def hub_revision(folder: Path) -> str | None:

@@ -32,7 +32,7 @@ MODEL_FORMAT = 1
 SETTINGS, VOCABULARY, WEIGHTS = "model.json", "vocabulary.json", "model.safetensors"
 _NETWORK, _RANKING = "network.", "ranking."
 _DEFAULT_MODEL = Path(__file__).parents[1] / "default_model"
-_LANGUAGE_MODEL = "head.fingerprint"
+LANGUAGE_MODEL = "head.fingerprint"
 _LARGEST_JSON = 64 << 20
 
 
@@ -109,8 +109,8 @@ def load_model(folder: Path) -> StoredModel:
         # Building the network draws random weights, which must not disturb the caller's random numbers.
         with torch.random.fork_rng(devices=[]):
             network = build_network(config, vocabulary, concepts, widths)
-        if (ours := network.state_dict().get(_LANGUAGE_MODEL)) is not None and not ours.equal(
-            weights[_LANGUAGE_MODEL]
+        if (ours := network.state_dict().get(LANGUAGE_MODEL)) is not None and not ours.equal(
+            weights[LANGUAGE_MODEL]
         ):
             raise ModelError(f"{folder}: was trained with other weights than '{config.language_model}' has")
         network.load_state_dict(weights, assign=True)

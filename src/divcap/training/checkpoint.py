@@ -1,6 +1,7 @@
 """The state of an unfinished run, in one safetensors file."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,18 +20,26 @@ _OPTIMIZER = "optimizer."
 
 @dataclass
 class RunState:
-    """`recipe` and `data` (a digest) say which run this is. `history` has one entry for each validation."""
+    """`recipe` and the digests `data` and `features` say which run this is.
+
+    `history` has one entry for each validation. `words` and `concepts` are kept, since another version might
+    find others in the same captions.
+    """
 
     recipe: dict[str, Any]
     data: str
+    features: str
+    words: Sequence[str] = ()
+    concepts: Mapping[str, Sequence[str]] = field(default_factory=dict)
     step: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
     loss_sums: dict[str, float] = field(default_factory=dict)
 
 
 def save_checkpoint(path: Path, state: RunState, modules: nn.Module, optimizer: optim.Optimizer) -> None:
+    names = _optimised(modules, optimizer)
     tensors = dict(modules.state_dict()) | {
-        f"{_OPTIMIZER}{index}.{name}": value
+        f"{_OPTIMIZER}{names[index]}.{name}": value
         for index, moments in optimizer.state_dict()["state"].items()
         for name, value in moments.items()
     }
@@ -56,16 +65,23 @@ def read_run_state(path: Path) -> RunState:
 
 
 def restore(path: Path, modules: nn.Module, optimizer: optim.Optimizer) -> None:
-    weights, moments = {}, dict[int, dict[str, Any]]()
+    weights, moments = {}, dict[str, dict[str, Any]]()
     with safe_open(path, "pt") as file:
         for key in file.keys():  # noqa: SIM118
             if key.startswith(_OPTIMIZER):
-                _, index, name = key.split(".")
-                moments.setdefault(int(index), {})[name] = file.get_tensor(key).clone()
+                parameter, _, name = key.removeprefix(_OPTIMIZER).rpartition(".")
+                moments.setdefault(parameter, {})[name] = file.get_tensor(key).clone()
             else:
                 weights[key] = file.get_tensor(key)
     try:
         modules.load_state_dict(weights)
     except RuntimeError as error:
         raise InputError(path, "does not fit this run's network; delete it and add --overwrite") from error
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+    state = {i: moments[name] for i, name in enumerate(_optimised(modules, optimizer)) if name in moments}
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+
+
+def _optimised(modules: nn.Module, optimizer: optim.Optimizer) -> list[str]:
+    """The names of the optimiser's parameters, in its own order."""
+    names = {parameter: name for name, parameter in modules.named_parameters()}
+    return [names[parameter] for group in optimizer.param_groups for parameter in group["params"]]

@@ -59,12 +59,18 @@ class Dataset:
     unreadable: int
 
     def digest(self) -> str:
-        digest = hashlib.sha256(json.dumps(self.lone).encode())
-        for part in (self.train, self.calibration, self.validation):
-            digest.update(json.dumps([(video.id, video.captions) for video in part]).encode())
-            for video in part:
-                for values in (video.footage.frames, video.footage.objects):
-                    digest.update(b"" if values is None else values.numpy().tobytes())
+        """Of the videos' names, their captions and the encoders."""
+        parts = (self.train, self.calibration, self.validation)
+        named = [[(video.id, video.captions) for video in part] for part in parts]
+        encoders = sorted((name, stream.fingerprint) for name, stream in self.streams.items())
+        return hashlib.sha256(json.dumps([named, self.lone, encoders]).encode()).hexdigest()[:32]
+
+    def features_digest(self) -> str:
+        """This also changes when the same videos are encoded on other hardware."""
+        digest = hashlib.sha256()
+        for video in self.train + self.calibration + self.validation:
+            for values in (video.footage.frames, video.footage.objects):
+                digest.update(b"" if values is None else values.numpy().tobytes())
         return digest.hexdigest()[:32]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from divcap.errors import UsageError
-from divcap.models.folder import StoredModel
+from divcap.models.folder import LANGUAGE_MODEL, StoredModel
 from divcap.models.network import Network
 from divcap.text.concepts import Concepts
 from divcap.text.vocabulary import UNKNOWN, Vocabulary
@@ -60,6 +60,8 @@ def take_over(new: Network, old: Network) -> None:
             rows = slice(len(old.concepts))
         if name not in theirs or (ours if rows is None else ours[rows]).shape != theirs[name].shape:
             raise UsageError(f"a recipe key changes the shape of the model to start from (at '{name}')")
+        if name == LANGUAGE_MODEL and not ours.equal(theirs[name]):
+            raise UsageError(f"the model to start from has the language_model '{old.config.language_model}'")
         if rows is None:
             ours.copy_(theirs[name])
             continue

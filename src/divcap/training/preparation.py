@@ -1,11 +1,13 @@
 """From a data set to a network that is ready to train, and its examples."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from divcap.errors import DivcapError, UsageError
-from divcap.features.hub import model_files
+from divcap.features.hub import lasting_name, model_files
 from divcap.features.texts import TextEncoder, has_text_side
 from divcap.models.architectures import build_network
 from divcap.models.network import Network, Widths
@@ -24,12 +26,17 @@ Tokenised = list[list[list[str]]]
 
 
 def prepare(
-    data: Dataset, recipe: Recipe, device: torch.device, progress: Progress, start: Network | None = None
+    data: Dataset,
+    recipe: Recipe,
+    device: torch.device,
+    progress: Progress,
+    start: Network | None = None,
+    words: tuple[Vocabulary, Concepts] | None = None,
 ) -> tuple[Network, Examples]:
-    """The network is new, or takes over the weights of `start`."""
+    """The network is new, or takes over the weights of `start`. A resumed run has its `words` already."""
     groups = [video.captions for video in data.train + data.calibration] + data.lone
     videos: Tokenised = [[tokenize(caption) for caption in captions] for captions in groups]
-    vocabulary, concepts = _words([caption for video in videos for caption in video], recipe, start)
+    vocabulary, concepts = words or _words([caption for video in videos for caption in video], recipe, start)
 
     texts = _text_encoder(data, device) if data.lone or recipe.word_vectors == "encoder" else None
     source = texts if texts and recipe.word_vectors == "encoder" else recipe.word_vectors
@@ -40,8 +47,11 @@ def prepare(
     frames = [video.footage.frames for video in data.train]
     object_width = data.streams["objects"].width if recipe.objects else 0
     widths = Widths(frames[0].shape[1], vectors.shape[1], object_width)
+    config = recipe.model_config()
+    if config.head == "prefix":
+        config = replace(config, language_model=lasting_name(config.language_model))
     torch.manual_seed(recipe.seed)
-    model = build_network(recipe.model_config(), vocabulary, concepts, widths)
+    model = build_network(config, vocabulary, concepts, widths)
     if start and start.widths != widths:
         raise UsageError("the features or word vectors are not as wide as those of the model to start from")
     model.concept_centre.copy_(start.concept_centre if start else vectors.mean(0))

@@ -16,6 +16,8 @@ from divcap.models.folder import SETTINGS, VOCABULARY, WEIGHTS, StoredModel, loa
 from divcap.models.network import Network
 from divcap.progress import SILENT, Progress
 from divcap.ranking import Ranker
+from divcap.text.concepts import Concepts
+from divcap.text.vocabulary import Vocabulary
 from divcap.training.checkpoint import CHECKPOINT, RunState, read_run_state, restore, save_checkpoint
 from divcap.training.dataset import Dataset, Sources, load_dataset
 from divcap.training.logs import Log
@@ -63,11 +65,14 @@ def train(
             data = load_dataset(sources, recipe, str(processes.device), progress)
             _check_start(start, data, sources)
             digest = data.digest() + (f"+{start.identity}" if start else "")
-            if overwrite and earlier and earlier.data != digest:
+            features = data.features_digest()
+            if overwrite and earlier and (earlier.data, earlier.features) != (digest, features):
                 earlier = None
-            state = earlier or RunState(asdict(recipe), digest)
-            if state.data != digest:
+            state = earlier or RunState(asdict(recipe), digest, features)
+            if state.data != digest or (finished and state.features != features):
                 raise InputError(folder, f"holds a run on other videos or captions; {_AGAIN}")
+            if state.features != features:
+                progress.warn(f"{folder}: the videos' features have changed since this run began")
             run = None if finished else _Run(recipe, data, state, folder, start, processes, log, progress)
         if run is None:
             progress.note(f"{folder} is already trained")
@@ -98,7 +103,10 @@ class _Run:
         self._recipe, self._data, self._state, self._folder = recipe, data, state, folder
         self._processes, self._log, self._progress = processes, log, progress
         self._is_new = start is None
-        model, examples = prepare(data, recipe, processes.device, progress, start.network if start else None)
+        words = (Vocabulary(state.words), Concepts(state.concepts)) if state.words else None
+        earlier = start.network if start else None
+        model, examples = prepare(data, recipe, processes.device, progress, earlier, words)
+        state.words, state.concepts = model.vocabulary.words, model.concepts.forms
         teacher = None
         if recipe.teacher:
             from divcap.training.teacher import soft_targets
@@ -182,7 +190,8 @@ class _Run:
     def _save(self, network: Network, scores: dict[str, float], *, finished: bool) -> None:
         state = self._state
         facts: dict[str, Any] = {"finished": finished, "recipe": state.recipe, "data": state.data}
-        facts |= {"sizes": self._sizes, "validation": scores, "history": state.history}
+        facts |= {"features": state.features, "sizes": self._sizes}
+        facts |= {"validation": scores, "history": state.history}
         save_model(self._folder, network, self._data.streams, self._ranker.to_arrays(), facts)
 
 
@@ -216,7 +225,7 @@ def _earlier_run(folder: Path) -> tuple[RunState | None, dict[str, float] | None
     try:
         facts = json.loads((folder / SETTINGS).read_bytes())["training"]
         if facts["finished"]:
-            return RunState(dict(facts["recipe"]), facts["data"]), facts["validation"]
+            return RunState(dict(facts["recipe"]), facts["data"], facts["features"]), facts["validation"]
     except (OSError, ValueError, KeyError, TypeError):
         pass
     raise InputError(folder, f"holds a model with no {CHECKPOINT} to carry on from; {_AGAIN}")

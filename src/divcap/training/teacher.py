@@ -79,6 +79,9 @@ class Teacher:
         name = next(name for name, module in self.model.named_modules() if module is whole)
         self.model.set_submodule(name, nn.Identity())
         self.output = output
+        # Gemma squashes its logits, and would now do that to the states.
+        self._cap = getattr(self.model.config, "final_logit_softcapping", None)
+        self.model.config.final_logit_softcapping = None
 
     def logits(self, captions: Sequence[Sequence[int]]) -> Tensor:
         """(positions, vocabulary) for captions of word ids that close with END."""
@@ -106,7 +109,7 @@ class Teacher:
         trained.requires_grad_(False).eval().zero_grad()
 
     def _batches(self, captions: Sequence[Sequence[int]]) -> Iterator[tuple[list[_Query], Tensor, float]]:
-        """Random queries of about one length, the words that answer them, and how many a batch has on average.
+        """Random queries of about one length, their answers, and how many of those a batch has on average.
 
         Half of a batch of mixed lengths would be padding.
         """
@@ -152,7 +155,8 @@ class Teacher:
         with mixed_precision(device, self._mixed):
             states = self.model(input_ids=pieces.clamp(min=0), attention_mask=(pieces >= 0).long()).logits
             rows = [row for row, query in enumerate(queries) for _ in query.places]
-            return self.output(states[rows, [place for query in queries for place in query.places]]).float()
+            logits = self.output(states[rows, [place for query in queries for place in query.places]]).float()
+        return self._cap * (logits / self._cap).tanh() if self._cap else logits
 
 
 def soft_targets(
