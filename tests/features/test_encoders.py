@@ -62,6 +62,16 @@ def test_int8_does_not_saturate_and_keeps_tokens_apart():
 
 
 @needs_int8
+@pytest.mark.skipif(not kernels.fast_at_bfloat16(torch.device("cpu")), reason="needs bfloat16 instructions")
+def test_int8_with_bfloat16_activations_is_nearly_as_exact_at_any_scale():
+    torch.manual_seed(0)
+    weight, inputs = torch.randn(64, 256), torch.randn(2000, 256) * torch.rand(2000, 1).mul(8).exp()
+    exact = inputs @ weight.T
+    errors = (Int8Linear(weight, torch.zeros(64), torch.bfloat16)(inputs) - exact).norm(dim=1)
+    assert (errors / exact.norm(dim=1)).max() < 0.025
+
+
+@needs_int8
 @pytest.mark.parametrize("channels", [256, 96, 255])
 def test_int8_spreads_a_peak_over_the_channels_that_it_can_rotate(channels):
     torch.manual_seed(0)

@@ -34,9 +34,10 @@ def _rotation(channels: int) -> Tensor:
 
 
 def _mix(values: Tensor, blocks: Tensor) -> Tensor:
-    """`values` (..., channels) times the block-diagonal matrix, as a new float32 tensor."""
-    mixed, shape = torch.empty(values.shape), (-1, *blocks.shape[:2])
-    torch.bmm(values.float().reshape(shape).transpose(0, 1), blocks, out=mixed.view(shape).transpose(0, 1))
+    """`values` (..., channels) times the block-diagonal matrix, as a new tensor in the blocks' format."""
+    mixed, shape = blocks.new_empty(values.shape), (-1, *blocks.shape[:2])
+    by_block = values.to(blocks.dtype).reshape(shape).transpose(0, 1)
+    torch.bmm(by_block, blocks, out=mixed.view(shape).transpose(0, 1))
     return mixed
 
 
@@ -56,7 +57,9 @@ class Int8Linear:
     def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype) -> None:
         rotation = _rotation(weight.shape[1])
         balance = weight.square().sum(0).sqrt_().clamp_(min=1e-12).view(len(rotation), -1, 1)
-        self._blocks, weight = rotation * balance, _mix(weight, rotation / balance)
+        self._blocks = (rotation * balance).to(dtype)
+        # D as it was rounded, so that its inverse is exact.
+        weight = _mix(weight, rotation * rotation / self._blocks)
         scale = _peaks(weight) / largest_int8_weight()
         levels = weight.div_(scale).round_().to(torch.int16).to(torch.int8)
         self._packed = torch.ops.onednn.qlinear_prepack(levels, None)
@@ -66,15 +69,16 @@ class Int8Linear:
 
     def __call__(self, inputs: Tensor) -> Tensor:
         mixed = _mix(inputs, self._blocks)
-        step = _peaks(mixed) / 127
-        # Unsigned, because oneDNN falls back to a thousand times slower kernel for signed inputs. Adding
-        # 128.5 turns the cast's truncation into rounding, and two casts are twice as fast as a direct one.
-        levels = mixed.div_(step).add_(128.5).to(torch.int16).to(torch.uint8)
+        # Not 127: in bfloat16 the step may be rounded down, and a peak would overflow.
+        step = _peaks(mixed) / 126
+        # Unsigned, because oneDNN falls back to a thousand times slower kernel for signed inputs. Two casts
+        # are twice as fast as a direct one.
+        levels = mixed.div_(step).round_().to(torch.int16).add_(128).to(torch.uint8)
         product = torch.ops.onednn.qlinear_pointwise(
             levels, 1.0, 128, self._packed, self._weight_scale, self._weight_zero, None,
             1.0, 0, self._dtype, "none", [], "",
         )  # fmt: skip
-        return torch.addcmul(self._bias, product, step.to(self._dtype), out=product)
+        return torch.addcmul(self._bias, product, step, out=product)
 
 
 @cache
