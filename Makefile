@@ -4,6 +4,7 @@ DATA ?= $(or $(DIVCAP_DATA),../shared/data)
 STILLS := --captions $(DATA)/msrvtt-stills/captions.jsonl --features runs/stills.store
 TRANSFER := --transfer-videos $(DATA)/clips/msvd --transfer-captions $(DATA)/clips/msvd/captions.jsonl
 LEVERS := $(BIN)/divcap experiment $(STILLS) $(TRANSFER) --split val --no-meteor -o runs/levers
+RESULTS := $(BIN)/divcap experiment $(STILLS) --no-meteor -o runs/results
 
 .PHONY: demo test lint lock default-model levers stills-results
 
@@ -49,6 +50,11 @@ levers: .venv/.installed-dev runs/stills.store runs/text.jsonl
 	$(LEVERS) experiments/stills/levers.toml --text runs/text.jsonl
 	$(LEVERS) experiments/stills/without-text.toml experiments/stills/search-levers.toml
 
-stills-results: .venv/.installed-dev runs/stills.store
-	$(BIN)/divcap experiment $(addprefix experiments/stills/,guidance.toml random-queries.toml) \
-		$(STILLS) $(TRANSFER) --no-meteor -o runs/results
+runs/stills.objects: runs/stills.store
+	$(BIN)/divcap extract $(DATA)/msrvtt-stills/videos -o $< --objects facebook/detr-resnet-50 --precision int8
+	touch $@
+
+stills-results: .venv/.installed-dev runs/stills.objects
+	$(RESULTS) $(TRANSFER) $(patsubst %,experiments/stills/%.toml,methods guidance random-queries org-trl)
+	$(RESULTS) --split val $(patsubst %,experiments/stills/%.toml,collapse graphs soft-targets)
+	$(RESULTS) --split val $(TRANSFER) experiments/stills/borrowed-ideas.toml
