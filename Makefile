@@ -55,6 +55,6 @@ runs/stills.objects: runs/stills.store
 	touch $@
 
 stills-results: .venv/.installed-dev runs/stills.objects
-	$(RESULTS) $(TRANSFER) $(patsubst %,experiments/stills/%.toml,methods guidance random-queries org-trl)
-	$(RESULTS) --split val $(patsubst %,experiments/stills/%.toml,collapse graphs soft-targets)
-	$(RESULTS) --split val $(TRANSFER) experiments/stills/borrowed-ideas.toml
+	$(RESULTS) $(TRANSFER) $(patsubst %,experiments/stills/%.toml,methods guidance random-queries)
+	$(RESULTS) experiments/stills/org-trl.toml
+	$(RESULTS) --split val $(patsubst %,experiments/stills/%.toml,collapse graphs soft-targets borrowed-ideas)
