@@ -17,6 +17,15 @@ def test_the_caption_most_like_the_samples_comes_first():
     assert choose(RANKER.expected_cider(pool), pool.similarity, 3, 0) == [1, 2, 0]
 
 
+def test_a_model_of_few_videos_distrusts_agreement_on_what_is_not_there():
+    evidence = weigh_evidence([[0], [1]], np.array([0.002, 0.95]), np.array([1.4, 1.4]))
+    pool = RANKER.pool(
+        ["a dog runs", "a cat runs"], [-5.0] * 2, evidence, ["a dog runs"] * 3 + ["a cat runs"]
+    )
+    assert pool.signals[:, SIGNALS.index("consensus")].argmax() == 0
+    assert RANKER.expected_cider(pool).argmax() == 1
+
+
 def test_coverage_prefers_the_rare_concept_that_is_there():
     probabilities, rarity = np.array([0.6, 0.6, 0.01]), np.array([3.0, 4.0, 9.0])
     common, rare, both, absent = weigh_evidence([[0], [1], [0, 1], [2]], probabilities, rarity).signals[:, 2]

@@ -19,8 +19,12 @@ from divcap.metrics.ngrams import Floats, encode
 SIGNALS = ("consensus", "log_probability", "length", "mean_evidence", "least_evidence", "coverage")
 # The expected CIDEr at which a caption scores one half.
 _HALF_SCORE = 50.0
-# For a model with too few videos to fit its own: E is half the consensus.
-_DEFAULT_WEIGHTS = np.array([1.0, 0, 0, 0, 0, 0] * 2 + [np.log(0.5)])
+# Until a model's own weights are fitted, E is half the consensus.
+_CONSENSUS_WEIGHTS = np.array([1.0, 0, 0, 0, 0, 0] * 2 + [np.log(0.5)])
+# Slots trained on few videos agree on sentences from other videos, so there the detector has a say too,
+# in about the proportions that were fitted for the built-in model.
+_FEW_VIDEOS = 1000
+_EVIDENCE_WEIGHTS = np.array([0, 0, 0, 0.3, 0, 1.0] + [0] * 7)
 _RIDGE = 1.0
 _RAREST_KEPT = 3
 # Of two captions' similarity. By wording alone, a set fills up with one thing said in several ways.
@@ -63,11 +67,11 @@ class Ranker:
     def from_captions(cls, videos: Sequence[Sequence[str]]) -> "Ranker":
         """With default weights. Rare n-grams are dropped: they are most of the table and weigh alike."""
         counted = WordWeights.of(videos)
-        kept = counted.frequencies >= (_RAREST_KEPT if len(videos) > 1000 else 2)
+        are_few = len(videos) <= _FEW_VIDEOS
+        kept = counted.frequencies >= (2 if are_few else _RAREST_KEPT)
         # One more document keeps a word that every video has from weighing nothing.
-        return cls(
-            WordWeights(counted.grams[kept], counted.frequencies[kept], len(videos) + 1), _DEFAULT_WEIGHTS
-        )
+        word_weights = WordWeights(counted.grams[kept], counted.frequencies[kept], len(videos) + 1)
+        return cls(word_weights, _CONSENSUS_WEIGHTS + are_few * _EVIDENCE_WEIGHTS)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {
@@ -97,15 +101,15 @@ class Ranker:
         return np.exp((pool.design() @ self.weights).clip(-20, 20))
 
     def fitted(self, pools: Sequence[Pool], ciders: Sequence[Floats]) -> "Ranker":
-        """Poisson regression on the true CIDEr, by Newton's method, drawn towards the defaults."""
+        """Poisson regression on the true CIDEr, by Newton's method, drawn towards the present weights."""
         design, truth = np.concatenate([pool.design() for pool in pools]), np.concatenate(ciders)
         # A video's candidates are far from independent, so each video counts as one observation.
         counts = np.concatenate([np.full(len(values), 1 / len(values)) for values in ciders]) / truth.mean()
         penalty = _RIDGE * np.diag(design.var(0) + 1e-6)
-        weights = _DEFAULT_WEIGHTS.copy()
+        weights = self.weights.copy()
         for _ in range(30):
             expected = np.exp((design @ weights).clip(-20, 20))
-            gradient = design.T @ (counts * (truth - expected)) - penalty @ (weights - _DEFAULT_WEIGHTS)
+            gradient = design.T @ (counts * (truth - expected)) - penalty @ (weights - self.weights)
             curvature = (design.T * (counts * np.maximum(expected, truth))) @ design + penalty
             weights += np.linalg.solve(curvature, gradient)
         return Ranker(self.word_weights, weights)
