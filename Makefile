@@ -75,6 +75,6 @@ runs/stills.objects: runs/stills.store
 	touch $@
 
 stills-results: .venv/.installed-dev runs/stills.objects
-	$(BIN)/python benchmarks/methods.py $(DATA)/msrvtt-stills/captions.jsonl runs/stills.store runs/results
+	$(BIN)/python -m benchmarks.papers.methods $(DATA)/msrvtt-stills/captions.jsonl runs/stills.store runs/results
 	$(RESULTS) $(patsubst %,experiments/stills/%.toml,org-trl guidance random-queries)
 	$(RESULTS) --split val $(patsubst %,experiments/stills/%.toml,collapse graphs renormalising soft-targets borrowed-ideas)

@@ -6,8 +6,8 @@ import pytest
 from divcap.data import Record, iter_results, read_annotations, read_results
 from divcap.errors import InputError
 from divcap.results import Caption, CaptionSet, Concept, Picture, Utterance
-from divcap.video.blankness import FEATURELESS
 from divcap.video.frames import BLACK, DAMAGED
+from divcap.video.quality.blankness import FEATURELESS
 
 DOG = (Concept("dog", 0.9),)
 GOOD = CaptionSet("a", "/x/a.mp4", "sig", (Caption("a\u2028café", 0.5, DOG),), DOG, 1, 0.0, 2.5, ("dark",))

@@ -177,5 +177,5 @@ def test_cached_features_do_not_outlive_the_code_that_made_them(data, tiny_encod
     assert stores("first") == 1
     edit_code("divcap.generation.beam")
     assert stores("second") == 1
-    edit_code("divcap.video.colour")
+    edit_code("divcap.video.decode.colour")
     assert stores("third") == 2

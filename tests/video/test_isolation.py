@@ -13,7 +13,7 @@ from divcap.video import FrameSpec, IsolatedDecoder, SceneSpec, isolation, sampl
 SPEC = FrameSpec(4, 32, 24)
 FAULTS = """
 import os, signal, time
-from divcap.video.container import Container
+from divcap.video.decode.container import Container
 decode = Container.decode
 def faulty(self, packet):
     name = os.path.basename(self.path)

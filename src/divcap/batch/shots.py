@@ -15,9 +15,10 @@ from divcap.errors import UsageError, VideoError
 from divcap.progress import SILENT, Progress
 from divcap.results import CaptionSet
 from divcap.video import IsolatedDecoder, SceneSpec
-from divcap.video.duplicates import TRACK_RATE, Originals
+from divcap.video.quality.duplicates import TRACK_RATE, Originals
 
-# Each lies between the val half of the everyday clips and spoiled copies of them: see benchmarks/clips.py.
+# Each lies between the val half of the everyday clips and spoiled copies of them:
+# see benchmarks/robustness/training_set.py.
 _MOST_BLANK = 0.5
 _MOST_BARS = 0.02
 _LEAST_SHARPNESS = 0.21
@@ -110,7 +111,7 @@ class MeasuringWorker(_DecodingWorker):
         for path, first_scene in videos:
             names, content = (Path(path).stem, path, self.identity()), fingerprint(path)
             try:
-                shots = list(self._decoder.run("divcap.video.shots:measure_shots", path, **settings))
+                shots = list(self._decoder.run("divcap.video.scenes.shots:measure_shots", path, **settings))
             except VideoError as error:
                 yield [CaptionSet(*names, error=error.cause, fingerprint=content)]
                 continue
@@ -142,7 +143,7 @@ class CuttingWorker(_DecodingWorker):
         """Each finished file, and each video's error."""
         rate, size = self._options.frame_rate, self._options.size
         for video, clips in videos:
-            job = "divcap.video.cutting:write_clips"
+            job = "divcap.video.scenes.cutting:write_clips"
             try:
                 for file in self._decoder.run(
                     job, video, clips=clips, frame_rate=rate and str(rate), size=size

@@ -53,7 +53,7 @@ class SpeechWorker:
     def _listen(self, path: str) -> tuple[list[Utterance], tuple[str, ...]]:
         """What is said, and a warning if the sound breaks off."""
         heard: list[Utterance] = []
-        job = self._decoder.run("divcap.video.sound:mono_pieces", path, rate=self._transcriber.rate)
+        job = self._decoder.run("divcap.video.decode.sound:mono_pieces", path, rate=self._transcriber.rate)
         try:
             with closing(job):
                 if first := next(job, None):

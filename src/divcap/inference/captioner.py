@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from divcap.inference.attention import WordAttention
     from divcap.inference.checked import CheckedModel
     from divcap.storage.feature_store import FeatureSource
-    from divcap.video.sources import Source
+    from divcap.video.decode.sources import Source
 
 MOST_CAPTIONS = 1000
 LONGEST_CHECKED = 2000
@@ -257,7 +257,7 @@ class Captioner:
         return "".join(f"|{part}" for part in [f"n:{n}", *filter(optional.get, optional)])
 
     def _sample(self, source: "Source", start: float | None, end: float | None) -> Frames:
-        from divcap.video.sources import load_frames
+        from divcap.video.decode.sources import load_frames
 
         return load_frames(source, self.frame_spec, start, end)
 

@@ -20,8 +20,8 @@ from divcap.results import Caption, Concept
 from divcap.text.clauses import content_lemmas, is_sentence, prefixes, words_of
 from divcap.text.sentences import as_sentence
 from divcap.video import FrameSpec
-from divcap.video.blankness import shows_something, thumbnails
-from divcap.video.camera import CAMERA_FRAMES, camera_motion
+from divcap.video.quality.blankness import shows_something, thumbnails
+from divcap.video.quality.camera import CAMERA_FRAMES, camera_motion
 
 _FRAMES = 2
 _FROM_SET_MODEL, _SET_MODEL_POOL = 1, 8

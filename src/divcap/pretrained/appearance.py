@@ -14,8 +14,8 @@ from divcap.pretrained.pixels import frame_spec_for, standardise
 from divcap.pretrained.siglip import ImageTower
 from divcap.storage.streams import FrameFeatures, StreamInfo
 from divcap.video import Frames
-from divcap.video.blankness import FEATURELESS, is_blank, shows_something, thumbnails
-from divcap.video.repeats import representative_frames
+from divcap.video.quality.blankness import FEATURELESS, is_blank, shows_something, thumbnails
+from divcap.video.quality.repeats import representative_frames
 
 # On a CPU, larger batches fall out of the cache and run slower.
 _FRAMES_PER_CPU_BATCH = 4

@@ -13,7 +13,7 @@ from divcap.pretrained.loading import load_pretrained
 from divcap.pretrained.pixels import frame_spec_for, standardise
 from divcap.storage.streams import Detections, FrameFeatures, StreamInfo
 from divcap.video import Frames
-from divcap.video.blankness import shows_something, thumbnails
+from divcap.video.quality.blankness import shows_something, thumbnails
 
 # Frames keep their shape and get this many pixels. DETR's own 800 by 1,067 would be 11 times as many.
 _WIDTH, _HEIGHT = 320, 240

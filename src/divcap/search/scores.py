@@ -4,7 +4,7 @@
     score = log(exp(k · seen) + exp(k · said)) / k
 
 A part that a clip lacks is left out. `s` puts SigLIP's cosines on the scale of the sentence model's, so that
-one bar serves every clip. `benchmarks/search.py --choose` compares the constants on the val split.
+one bar serves every clip. `benchmarks/robustness/search.py --choose` compares the constants on the val split.
 """
 
 import re

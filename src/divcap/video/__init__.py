@@ -8,9 +8,9 @@ from divcap.video.frames import Frames, FrameSpec, SceneSpec, Timing
 from divcap.video.isolation import IsolatedDecoder
 
 if TYPE_CHECKING:
-    from divcap.video.sampling import sample_frames
-    from divcap.video.scenes import split_scenes
-    from divcap.video.sources import frames_from_images, load_frames
+    from divcap.video.decode.sampling import sample_frames
+    from divcap.video.decode.sources import frames_from_images, load_frames
+    from divcap.video.scenes.splitting import split_scenes
 
 __all__ = [
     "FrameSpec",
@@ -27,10 +27,10 @@ __all__ = [
 
 # Imported on first use, so that a process which leaves decoding to a worker never loads FFmpeg.
 _HOME_OF = {
-    "frames_from_images": "divcap.video.sources",
-    "load_frames": "divcap.video.sources",
-    "sample_frames": "divcap.video.sampling",
-    "split_scenes": "divcap.video.scenes",
+    "frames_from_images": "divcap.video.decode.sources",
+    "load_frames": "divcap.video.decode.sources",
+    "sample_frames": "divcap.video.decode.sampling",
+    "split_scenes": "divcap.video.scenes.splitting",
 }
 
 

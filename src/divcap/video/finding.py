@@ -11,7 +11,7 @@ from typing import IO
 
 from divcap.errors import InputError, name_a_few
 from divcap.progress import SILENT, Progress
-from divcap.video.image_formats import is_animated, read_head
+from divcap.video.decode.image_formats import is_animated, read_head
 
 MAX_LIST_BYTES = 256 << 20
 

@@ -10,10 +10,10 @@ from pkgutil import resolve_name
 from typing import IO, Any
 
 from divcap.errors import VideoError
+from divcap.video.decode.sampling import sample_frames
 from divcap.video.frames import Frames, FrameSpec, SceneSpec
 from divcap.video.messages import receive, send
-from divcap.video.sampling import sample_frames
-from divcap.video.scenes import SplitProgress, sample_scenes
+from divcap.video.scenes.splitting import SplitProgress, sample_scenes
 
 _SECONDS_BETWEEN_SIGNS = 0.2
 

@@ -1,0 +1,1 @@
+"""The trained set models, and the papers' claims about them."""

@@ -1,0 +1,1 @@
+"""Whether divcap stays right under kills, load, bad files and hard footage."""

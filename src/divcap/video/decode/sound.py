@@ -1,0 +1,124 @@
+"""A video's sound, on the clock of its pictures."""
+
+import base64
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.format import Flags
+from av.stream import Discard, Disposition
+from numpy.typing import NDArray
+
+from divcap.errors import VideoError
+from divcap.video.decode.container import open_file
+from divcap.video.decode.sampling import open_video
+from divcap.video.scenes.splitting import SplitProgress
+
+_LEAST_GAP_SECONDS = 0.05
+_BROADCAST_JUMP_SECONDS = 10
+_PIECE_SECONDS = 10
+
+Samples = NDArray[np.float32]
+
+
+class Sound:
+    """One track at `rate` samples a second, read forwards. Times are seconds from the first picture."""
+
+    def __init__(
+        self, file: InputContainer, zero: float, rate: int, most_channels: int, progress: SplitProgress
+    ) -> None:
+        self._file, self._zero, self._progress = file, zero, progress
+        self._stream = max(_tracks(file), key=lambda track: bool(track.disposition & Disposition.default))
+        for other in file.streams:
+            if other.index != self._stream.index:
+                other.discard = Discard.all
+        self.rate, self.channels = rate, max(min(self._stream.channels, most_channels), 1)
+        self.layout = "mono" if self.channels == 1 else "stereo"
+        self._blocks = self._placed()
+        self._block = next(self._blocks, None)
+
+    @property
+    def has_ended(self) -> bool:
+        return self._block is None
+
+    def take(self, start: float, seconds: float) -> Samples:
+        """(channels, samples), with silence where the track has none. Each call starts after the last."""
+        first = round(start * self.rate)
+        taken = np.zeros((self.channels, round(seconds * self.rate)), np.float32)
+        while self._block is not None:
+            place, block = self._block[0] - first, self._block[1]
+            low, high = max(place, 0), min(place + block.shape[1], taken.shape[1])
+            if low < high:
+                taken[:, low:high] = block[:, low - place : high - place]
+            if place + block.shape[1] >= taken.shape[1]:
+                break
+            self._block = next(self._blocks, None)
+        return np.nan_to_num(taken, posinf=0, neginf=0)
+
+    def _placed(self) -> Iterator[tuple[int, Samples]]:
+        """Blocks with the number of their first sample. They follow each other unless stamps show a gap."""
+        may_jump = Flags.ts_discont in Flags(self._file.format.flags)
+        shape, resampler, due, shift = None, None, None, 0.0
+        for frame in self._frames():
+            time = None if frame.time is None else frame.time - self._zero + shift
+            if due is None:
+                due = round((time or 0) * self.rate)
+            elif time is not None:
+                gap = time - due / self.rate
+                if may_jump and not -1 < gap < _BROADCAST_JUMP_SECONDS:
+                    shift -= gap
+                elif abs(gap) > _LEAST_GAP_SECONDS:
+                    due = round(time * self.rate)
+            # Broadcasts change between stereo and surround in mid-stream, which a resampler refuses.
+            if shape != (shape := (frame.format.name, frame.layout.name, frame.sample_rate)) or not resampler:
+                resampler = av.AudioResampler("fltp", self.layout, self.rate)
+            for block in resampler.resample(frame):
+                yield due, np.asarray(block.to_ndarray(), np.float32)
+                due += block.samples
+
+    def _frames(self) -> Iterator[av.AudioFrame]:
+        try:
+            for packet in self._file.demux(self._stream):
+                self._progress.on_packet()
+                try:
+                    yield from packet.decode()
+                except av.FFmpegError:
+                    continue
+        except (av.FFmpegError, IndexError):
+            # What was read of a damaged file is kept. Its pictures give the warning.
+            return
+
+
+def _tracks(file: InputContainer) -> list[av.AudioStream]:
+    return [track for track in file.streams.audio if track.codec_context is not None]
+
+
+@contextmanager
+def open_sound(
+    path: str | os.PathLike[str], zero: float, rate: int, most_channels: int, progress: SplitProgress
+) -> Iterator[Sound | None]:
+    """None for a video without sound. `zero` is the first picture's time on the file's own clock."""
+    try:
+        file = open_file(path)
+    except VideoError:
+        # The pictures opened, so this is an image format that only Pillow reads.
+        yield None
+        return
+    with file:
+        yield Sound(file, zero, rate, most_channels, progress) if _tracks(file) else None
+
+
+def mono_pieces(path: str, progress: SplitProgress, rate: int) -> Iterator[tuple[float, str]]:
+    """A job for `IsolatedDecoder.run`: all the sound, as each piece's start and its float32 in base64."""
+    with open_video(path, 1, progress.on_packet) as video:
+        zero, offset = video.first, video.timing.offset
+    with open_sound(path, zero, rate, 1, progress) as sound:
+        for start in count(-offset, _PIECE_SECONDS):
+            if sound is None or sound.has_ended:
+                return
+            progress.stage = f"listening, {start:.0f} s in"
+            yield start, base64.b64encode(sound.take(start, _PIECE_SECONDS).tobytes()).decode()

@@ -1,0 +1,1 @@
+"""Finding a video's cuts, and the scenes and shots between them."""
