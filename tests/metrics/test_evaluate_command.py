@@ -35,9 +35,9 @@ def run(tmp_path, monkeypatch, capsys):
 def test_json_and_per_video_scores(run):
     status, out, err = run("--format", "json", "--intervals", "--per-video", "each.jsonl")
     result = json.loads(out)
-    assert (status, err) == (0, "")
+    assert status == 0 and "too few videos for an interval: 2" in err
     assert result["top1"]["cider"] == pytest.approx(500)
-    assert result["intervals"]["top1"]["cider"] == pytest.approx([0, 1000])
+    assert result["intervals"]["top1"]["cider"] is None
     lines = [json.loads(line) for line in Path("each.jsonl").read_text().splitlines()]
     assert [(line["id"], round(line["top1"]["cider"])) for line in lines] == [("a", 1000), ("b", 0)]
     assert result["format"] == lines[0]["format"] == 1
@@ -52,7 +52,8 @@ def test_json_and_per_video_scores(run):
     ],
 )
 def test_the_output_name_chooses_the_format(run, name, row):
-    assert run("-o", name, "--baseline", "mine.json") == (0, "", "")
+    status, out, err = run("-o", name, "--baseline", "mine.json")
+    assert (status, out) == (0, "") and "no difference can have a p under 0.05" in err
     lines = [" ".join(line.split()) for line in Path(name).read_text().splitlines()]
     assert row in lines
     assert "videos:2" in lines[-1]

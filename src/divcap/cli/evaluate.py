@@ -80,6 +80,7 @@ def evaluate(
     from divcap import metrics
     from divcap.data import named_columns
     from divcap.metrics.formats import per_video_lines, render
+    from divcap.metrics.scoring import too_few_videos
 
     progress = ConsoleProgress()
     with named_columns(id_column, caption_columns):
@@ -95,6 +96,8 @@ def evaluate(
             baseline=baseline,
             progress=progress,
         )
+    if intervals and baseline is None and not evaluation.has_intervals:
+        progress.warn(too_few_videos(len(evaluation.ids)))
     implied = _FORMAT_OF_SUFFIX.get(output.suffix.lower()) if output else None
     text = render(evaluation, form or implied or Format.table, intervals)
     if output is None:

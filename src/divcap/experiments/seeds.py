@@ -38,7 +38,9 @@ def combine(estimates: Sequence[Estimate]) -> Estimate:
     if len(values) < len(estimates):
         return None, None
     mean, luck = fmean(values), student.ppf(0.975, len(values) - 1) * stdev(values) / math.sqrt(len(values))
-    half = math.hypot(fmean(halves or [0.0]), luck)
+    if not halves:
+        return mean, None
+    half = math.hypot(fmean(halves), luck)
     return mean, (mean - half, mean + half)
 
 

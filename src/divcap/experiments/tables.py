@@ -85,7 +85,10 @@ def _bounded(scores: dict[str, Any], group: str, metric: str) -> str | None:
 
 
 def _change(change: dict[str, Any] | None) -> str | None:
-    return "{:+.1f} [{:+.1f}, {:+.1f}]".format(change["value"], *change["interval"]) if change else None
+    if not change:
+        return None
+    bounds = " [{:+.1f}, {:+.1f}]".format(*change["interval"]) if change["interval"] else ""
+    return f"{change['value']:+.1f}{bounds}"
 
 
 def _table(rows: Mapping[str, Row]) -> str:

@@ -9,13 +9,11 @@ from typing import Any
 from divcap.errors import UsageError
 from divcap.metrics.diversity import DIVERSITY_METRICS
 from divcap.metrics.ngrams import Floats
-from divcap.metrics.statistics import Statistics, interval, p_value, resample
+from divcap.metrics.statistics import FEWEST_FOR_INTERVAL, Key, Statistics, interval, p_values, resample
 
 SCORES_FORMAT = 1
 GROUPS = ("top1", "oracle", "mean", "consensus", "diversity")
 _RELEVANCE_METRICS = ("bleu1", "bleu2", "bleu3", "bleu4", "meteor", "rouge_l", "cider")
-
-_Key = tuple[str, str]
 
 
 def _number(value: float) -> float | None:
@@ -55,22 +53,29 @@ class Evaluation:
         return {video: row(index) for index, video in enumerate(self.ids)}
 
     def intervals(self) -> dict[str, dict[str, tuple[float, float] | None]]:
-        """Group to metric to the 95% bootstrap interval over videos."""
-        return self._table(lambda key: interval(self._samples[key]) if len(self.ids) > 1 else None)
+        """Group to metric to the 95% bootstrap interval over videos, or None if they are too few."""
+        return self._table(lambda key: interval(self._samples[key]) if self.has_intervals else None)
+
+    @property
+    def has_intervals(self) -> bool:
+        return len(self.ids) >= FEWEST_FOR_INTERVAL
 
     def difference(self) -> dict[str, dict[str, dict[str, Any] | None]]:
-        """Group to metric to this system's `value` minus the baseline's, its `interval` and its `p` value."""
+        """Group to metric to this system's `value` minus the baseline's, its `interval` and its `p` value.
+
+        The interval is None if the videos are too few for one. `p` is valid for any number of them.
+        """
         if (baseline := self.baseline) is None:
             raise UsageError("there is no baseline to compare with; pass one to `evaluate`")
 
-        def compare(key: _Key) -> dict[str, Any] | None:
+        def compare(key: Key) -> dict[str, Any] | None:
             if key not in baseline._statistics:
                 return None
             value = self._statistics[key].overall() - baseline._statistics[key].overall()
-            samples = self._samples[key] - baseline._samples[key]
             if math.isnan(value):
                 return None
-            return {"value": value, "interval": interval(samples), "p": p_value(value, samples)}
+            bounds = interval(self._samples[key] - baseline._samples[key]) if self.has_intervals else None
+            return {"value": value, "interval": bounds, "p": self._p_values[key]}
 
         return {group: row for group, row in self._table(compare).items() if group in baseline.scores}
 
@@ -89,10 +94,14 @@ class Evaluation:
         }
 
     @cached_property
-    def _samples(self) -> dict[_Key, Floats]:
+    def _samples(self) -> dict[Key, Floats]:
         return resample(self._statistics)
 
-    def _table(self, value_of: Callable[[_Key], Any]) -> dict[str, dict[str, Any]]:
+    @cached_property
+    def _p_values(self) -> dict[Key, float]:
+        return p_values(self._statistics, self.baseline._statistics) if self.baseline else {}
+
+    def _table(self, value_of: Callable[[Key], Any]) -> dict[str, dict[str, Any]]:
         return {
             group: {
                 name: value_of((group, name)) if (group, name) in self._statistics else None for name in names

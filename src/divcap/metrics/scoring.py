@@ -21,6 +21,7 @@ from divcap.metrics.meaning import Embedder, meaning
 from divcap.metrics.meteor import MeteorError, meteor_statistics
 from divcap.metrics.meteor import meteor as meteor_score
 from divcap.metrics.sentence_scores import SentenceScores, aggregate, score_sets
+from divcap.metrics.statistics import FEWEST_FOR_INTERVAL, FEWEST_FOR_SIGNIFICANCE
 from divcap.progress import SILENT, Progress
 
 _Sets = Sequence[Sequence[str]]
@@ -67,6 +68,8 @@ def evaluate(
         raise DivcapError("a comparison needs at least two videos that both systems have captioned")
     if len(scored) < max(len(pairing.sets) for pairing in pairings):
         notes.warn(f"both systems are scored on the {len(scored)} videos that they share")
+    if baseline is not None and len(scored) < FEWEST_FOR_INTERVAL:
+        notes.warn(too_few_videos(len(scored), is_comparison=True))
     videos = [records[index] for index in scored]
     truths = [video.captions for video in videos]
     all_sets = [[pairing.sets[index] for index in scored] for pairing in pairings]
@@ -107,6 +110,14 @@ def evaluate(
         result = Evaluation(signature, _distinct_ids(videos), coverage, tuple(notes.warnings), own, result)
     assert result is not None
     return result
+
+
+def too_few_videos(count: int, is_comparison: bool = False) -> str:
+    """The warning that goes with intervals that are left out."""
+    message = f"too few videos for an interval: {count}, where it takes {FEWEST_FOR_INTERVAL}"
+    if is_comparison and count < FEWEST_FOR_SIGNIFICANCE:
+        message += f"; with fewer than {FEWEST_FOR_SIGNIFICANCE}, no difference can have a p under 0.05"
+    return message
 
 
 def _slow_scores(
