@@ -33,6 +33,11 @@ class Caption:
     slot_concepts: tuple[Concept, ...] = ()
     extra: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
+    @property
+    def is_corrected(self) -> bool:
+        """Whether a person wrote it."""
+        return self.extra.get("corrected") is True
+
     def to_dict(self) -> dict[str, Any]:
         always = {"text": self.text, "score": self.score, "concepts": _dicts(self.concepts)}
         optional = {"doubtful": self.doubtful, "slot_concepts": _dicts(self.slot_concepts) or None}
@@ -74,6 +79,9 @@ class CaptionSet:
     `extra` and the later fields take no part in comparisons. Those describe the file: its `frame_rate` (as
     "30000/1001"), first `timecode`, the `offset` in seconds from a player's zero to the first frame, its
     number of scenes, and a `fingerprint` of its content (empty if it could not be read).
+
+    `min_score` is the bar that was in force when the set was made: a caption that scores less is doubtful.
+    It is None if the model's scores were not fitted to truth labels.
     """
 
     id: str
@@ -94,6 +102,18 @@ class CaptionSet:
     offset: float = field(default=0.0, compare=False)
     scene_count: int | None = field(default=None, compare=False)
     fingerprint: str | None = field(default=None, compare=False)
+    min_score: float | None = field(default=None, compare=False)
+
+    @property
+    def is_accepted(self) -> bool:
+        """Whether a person has reviewed these captions and accepted them."""
+        return self.extra.get("review") == "accepted"
+
+    def is_doubtful(self, caption: Caption) -> bool:
+        """Whether `caption` scores under the bar, and no person has written or accepted it."""
+        if self.min_score is None or self.is_accepted or caption.is_corrected:
+            return False
+        return caption.score < self.min_score
 
     @property
     def is_blank(self) -> bool:
@@ -113,6 +133,7 @@ class CaptionSet:
             "warnings": list(self.warnings),
             "captions": [caption.to_dict() for caption in self.captions],
             "concepts": _dicts(self.concepts),
+            "min_score": self.min_score,
         }
         about_file = {
             "frame_rate": self.frame_rate,

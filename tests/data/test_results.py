@@ -27,7 +27,7 @@ def test_results_come_back_whole(tmp_path, encoding):
 
 def test_optional_fields_are_written_only_when_set_and_come_back(tmp_path):
     plain = GOOD.to_dict()
-    assert (len(plain), list(plain["captions"][0])) == (10, ["text", "score", "concepts"])
+    assert (len(plain), list(plain["captions"][0])) == (11, ["text", "score", "concepts"])
     full = replace(
         GOOD,
         captions=(Caption("a dog runs", 0.5, DOG, "runs", DOG),),
@@ -38,6 +38,7 @@ def test_optional_fields_are_written_only_when_set_and_come_back(tmp_path):
         offset=3.0,
         scene_count=2,
         fingerprint="f00",
+        min_score=0.7,
     )
     sets = [full, replace(GOOD, speech=())]
     assert list(map(vars, read_results(write(tmp_path, sets)))) == list(map(vars, sets))
@@ -53,6 +54,14 @@ def test_fields_of_the_user_s_own_are_kept(tmp_path, mine):
     results = read_results(write(tmp_path, [], "\n".join(map(json.dumps, rows))))
     assert [result.to_dict() for result in results] == rows
     assert results[0].extra == results[0].captions[0].extra == mine
+
+
+@pytest.mark.parametrize(("signature", "bar"), [("model:a|vlm:b|n:5", 0.8), ("model:a|n:5", None)])
+def test_checked_results_of_the_first_release_open_with_a_bar(tmp_path, signature, bar):
+    row = replace(GOOD, signature=signature).to_dict()
+    assert read_results(write(tmp_path, [], json.dumps(row)))[0].min_score is None
+    del row["min_score"]
+    assert read_results(write(tmp_path, [], json.dumps(row)))[0].min_score == bar
 
 
 def test_blank_frames_are_told_by_their_warning():

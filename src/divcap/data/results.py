@@ -17,6 +17,7 @@ from divcap.data.fields import RowError
 from divcap.data.locations import locate
 from divcap.errors import InputError
 from divcap.results import RESULT_FORMAT, Caption, CaptionSet
+from divcap.storage.migrations import upgraded_result
 
 MAX_LINE_CHARS = 16 * 2**20
 
@@ -26,7 +27,7 @@ _LINE_KEYS = {"format", "relative_path", *(field.name for field in fields(Captio
 _CAPTION_KEYS = {field.name for field in fields(Caption)} - {"extra"}
 # Files are older than these keys, so one whose value does not fit is the user's own.
 _LATER_KEYS = {"speech", "picture", "frame_rate", "timecode", "offset", "scene_count", "fingerprint"}
-_LATER_KEYS |= {"doubtful", "slot_concepts"}
+_LATER_KEYS |= {"doubtful", "slot_concepts", "min_score"}
 
 
 def read_results(
@@ -103,7 +104,7 @@ def check_format(row: dict[str, Any]) -> None:
 
 
 def _caption_set(row: Any) -> CaptionSet:
-    given = _arguments(row if isinstance(row, dict) else {}, _LINE_KEYS)
+    given = _arguments(upgraded_result(row) if isinstance(row, dict) else {}, _LINE_KEYS)
     for key in ("format", "error" if "error" in given else "captions"):
         if key not in given:
             raise RowError(f"has no {key!r}; {_EXPECTED}")
