@@ -101,6 +101,19 @@ def repeat_video(source, path, repeats):
     return path
 
 
+def remux(source, path, title=""):
+    """The same pictures in another file, of the kind that `path` names. It may be `source` itself."""
+    temporary = path.with_name(f".{path.name}")
+    with av.open(str(source)) as original, av.open(str(temporary), "w") as file:
+        file.metadata["title"] = title
+        stream = file.add_stream_from_template(original.streams.video[0])
+        for packet in original.demux(video=0):
+            if packet.size:
+                packet.stream = stream
+                file.mux(packet)
+    return temporary.replace(path)
+
+
 def write_audio(path, *, cover=False):
     """A second of silence as MP3 data, with cover art if asked."""
     with av.open(str(path), "w") as file:

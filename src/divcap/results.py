@@ -79,6 +79,7 @@ class CaptionSet:
     `extra` and the later fields take no part in comparisons. Those describe the file: its `frame_rate` (as
     "30000/1001"), first `timecode`, the `offset` in seconds from a player's zero to the first frame, its
     number of scenes, and a `fingerprint` of its content (empty if it could not be read).
+    `pictures_digest` covers its pictures alone, and so stays the same when the file is retagged or remuxed.
 
     `min_score` is the bar that was in force when the set was made: a caption that scores less is doubtful.
     It is None if the model's scores were not fitted to truth labels.
@@ -103,6 +104,7 @@ class CaptionSet:
     scene_count: int | None = field(default=None, compare=False)
     fingerprint: str | None = field(default=None, compare=False)
     min_score: float | None = field(default=None, compare=False)
+    pictures_digest: str | None = field(default=None, compare=False)
 
     @property
     def is_accepted(self) -> bool:
@@ -141,6 +143,7 @@ class CaptionSet:
             "offset": self.offset or None,
             "scene_count": self.scene_count,
             "fingerprint": self.fingerprint,
+            "pictures_digest": self.pictures_digest,
         }
         speech = None if self.speech is None else _dicts(self.speech)
         picture = self.picture and self.picture.to_dict()

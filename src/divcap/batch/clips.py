@@ -16,24 +16,26 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from divcap.batch.captioning import Task
 from divcap.batch.cluster import start_worker
+from divcap.batch.jobs.cutting import Cuts, Cutting
+from divcap.batch.jobs.measuring import Measuring
 from divcap.batch.journal import Journal, OtherSettings
-from divcap.batch.runs import tracked
-from divcap.batch.shots import ClipOptions, Cuts, CuttingWorker, MeasuringWorker, Shot, choose
+from divcap.batch.shots import ClipOptions, Shot, choose
 from divcap.batch.summary import Summary
-from divcap.batch.workers import Setup, WorkerFactory
+from divcap.batch.workers import JobFactory, Setup
 from divcap.data import iter_results
 from divcap.data.corrections import Corrections
 from divcap.data.locations import fingerprint
-from divcap.errors import InputError, UsageError, VideoError
+from divcap.errors import InputError, UsageError
 from divcap.export import FORMATS, Destination, Format, with_prefix
 from divcap.export.advice import advise
 from divcap.export.plain import write_jsonl
+from divcap.inference.job import failure, results_of
 from divcap.progress import SILENT, Progress
 from divcap.results import CaptionSet
 from divcap.storage.files import write_atomically
 from divcap.storage.locks import exclusive
+from divcap.video.loop import Part, Task, by_video, tracked
 
 MANIFEST = "manifest.jsonl"
 
@@ -61,7 +63,7 @@ class TrainingSet:
     def make(
         self,
         videos: Sequence[str],
-        captioning: WorkerFactory[str, CaptionSet],
+        captioning: JobFactory[str, Task, CaptionSet],
         form: Format,
         prefix: str = "",
     ) -> None:
@@ -91,14 +93,16 @@ class TrainingSet:
         return [Task(video, journal.next_scene.get(video, 0)) for video in videos if video not in done]
 
     def _measure(self, videos: Sequence[str]) -> list[CaptionSet]:
-        factory = partial(MeasuringWorker, options=self._options, progress=self._progress)
+        factory = partial(Measuring, options=self._options, progress=self._progress)
         with (
             closing(start_worker(factory, self._setup)) as worker,
             Journal(self._work / "shots.jsonl", worker.identity(), progress=self._progress) as journal,
         ):
             tasks = self._resume(journal, videos)
             self.summary.earlier = len(videos) - len(tasks)
-            for shots in tracked(worker.run(tasks), "finding shots", len(tasks), self._progress):
+            events = tracked(worker.run(tasks), "finding shots", len(tasks), self._progress)
+            for task, shots, error in by_video(events):
+                shots = [failure(task.video, journal.signature, error)] if error else shots
                 journal.add(shots)
                 self.summary.count(shots, self._progress)
             found = [shot for shot in journal.results() if shot.error is None]
@@ -138,18 +142,18 @@ class TrainingSet:
                 cuts[shot.found.path or ""].append((shot.found.start or 0, shot.found.end or 0, part))
         if not cuts:
             return
-        factory = partial(CuttingWorker, options=self._options, progress=self._progress)
+        factory = partial(Cutting, options=self._options, progress=self._progress)
         with closing(start_worker(factory, self._setup)) as worker:
-            outcomes = worker.run([Cuts(*each) for each in cuts.items()])
-            for outcome in tracked(outcomes, "writing clips", sum(map(len, cuts.values())), self._progress):
-                if isinstance(outcome, VideoError):
-                    self.summary.fail(outcome, self._progress)
-                else:
-                    Path(outcome).replace(self.folder / f"{Path(outcome).stem}.mp4")
+            events = worker.run([Cuts(video, tuple(clips)) for video, clips in cuts.items()])
+            for event in tracked(events, "writing clips", len(cuts), self._progress):
+                if isinstance(event, Part):
+                    Path(event.outcome).replace(self.folder / f"{Path(event.outcome).stem}.mp4")
+                elif event.error:
+                    self.summary.fail(event.error, self._progress)
         shutil.rmtree(unfinished, ignore_errors=True)
         self.shots = [shot for shot in self.shots if shot.dropped or shot.clip.exists()]
 
-    def _caption(self, factory: WorkerFactory[str, CaptionSet]) -> dict[str | None, CaptionSet]:
+    def _caption(self, factory: JobFactory[str, Task, CaptionSet]) -> dict[str | None, CaptionSet]:
         """Of the clips themselves, as a crop may have left something out."""
         if not (clips := [str(shot.clip) for shot in self.shots if not shot.dropped]):
             return {}
@@ -158,7 +162,8 @@ class TrainingSet:
             Journal(self._work / "captions.jsonl", worker.identity(), progress=self._progress) as journal,
         ):
             tasks = self._resume(journal, clips)
-            for result in tracked(worker.run(tasks), "captioning", len(tasks), self._progress):
+            events = tracked(worker.run(tasks), "captioning", len(tasks), self._progress)
+            for result in results_of(events, journal.signature):
                 journal.add([result])
                 if result.error is not None:
                     self.summary.fail(InputError(result.path or "", result.error), self._progress)

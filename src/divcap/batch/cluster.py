@@ -1,4 +1,4 @@
-"""Spreading a worker over a Ray cluster with Ray Data. Outcomes come back here to be saved."""
+"""Spreading a job over a Ray cluster with Ray Data. Outcomes come back here to be saved."""
 
 import logging
 import os
@@ -12,8 +12,9 @@ from types import SimpleNamespace
 from typing import Any, Generic
 from unittest import mock
 
-from divcap.batch.workers import Identity, Outcome, Setup, Worker, WorkerFactory
+from divcap.batch.workers import Identity, JobFactory, LocalWorker, Setup
 from divcap.errors import DivcapError, UsageError
+from divcap.video.loop import Event, Outcome, Video, run_job
 
 _CORES_PER_WORKER = 2
 _MOST_VIDEOS_PER_TASK = 16
@@ -37,19 +38,21 @@ def private_ray() -> Iterator[dict[str, Any]]:
         yield {"include_dashboard": False, "resources": {"TPU": 0}}
 
 
-def start_worker(factory: WorkerFactory[Identity, Outcome], setup: Setup) -> Worker[Identity, Outcome]:
-    """`factory`'s worker, in this process or on Ray as `setup` says."""
-    return factory(setup) if setup.ray is None else RayWorker(factory, setup, setup.ray)
+def start_worker(
+    factory: JobFactory[Identity, Video, Outcome], setup: Setup
+) -> "LocalWorker[Identity, Video, Outcome] | RayWorker[Identity, Video, Outcome]":
+    """What runs `factory`'s job, in this process or on Ray as `setup` says."""
+    return LocalWorker(factory(setup)) if setup.ray is None else RayWorker(factory, setup, setup.ray)
 
 
-class RayWorker(Generic[Identity, Outcome]):
+class RayWorker(Generic[Identity, Video, Outcome]):
     """Runs `factory(setup)` once on each GPU or, where there are none, each pair of cores.
 
     Every node must see the videos, and any model or encoder folder, at the same paths. Ray repeats the tasks
     of a worker that dies.
     """
 
-    def __init__(self, factory: WorkerFactory[Identity, Outcome], setup: Setup, address: str) -> None:
+    def __init__(self, factory: JobFactory[Identity, Video, Outcome], setup: Setup, address: str) -> None:
         if find_spec("ray") is None:
             raise UsageError("--engine ray needs Ray: pip install 'divcap[ray]'")
         self._factory = factory
@@ -74,7 +77,8 @@ class RayWorker(Generic[Identity, Outcome]):
         with self._clear_errors():
             return self._ray.get(ask.remote(self._factory, self._setup))
 
-    def run(self, videos: Sequence[Any]) -> Iterator[Outcome]:
+    def run(self, videos: Sequence[Video]) -> Iterator[Event[Video, Outcome]]:
+        """The videos come in any order, and each one's events in their own."""
         if not videos:
             return
         from ray import data
@@ -165,15 +169,15 @@ def _torch_uses_gpu() -> bool:
     return choose_device("auto").type == "cuda"
 
 
-def _identity(factory: WorkerFactory[Identity, Outcome], setup: Setup) -> Identity:
-    with closing(factory(setup)) as worker:
-        return worker.identity()
+def _identity(factory: JobFactory[Identity, Video, Outcome], setup: Setup) -> Identity:
+    with closing(factory(setup)) as job:
+        return job.identity()
 
 
 class _Actor:
-    def __init__(self, factory: WorkerFactory[Any, Any], setup: Setup) -> None:
-        self._worker = factory(setup)
+    def __init__(self, factory: JobFactory[Any, Any, Any], setup: Setup) -> None:
+        self._job = factory(setup)
 
     def __call__(self, task: dict[str, Any]) -> dict[str, Any]:
         # Inside plain objects, videos and outcomes are not turned into table columns.
-        return {"results": SimpleNamespace(outcomes=list(self._worker.run(task["work"].videos)))}
+        return {"results": SimpleNamespace(outcomes=list(run_job(self._job, task["work"].videos)))}

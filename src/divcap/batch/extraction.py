@@ -7,14 +7,16 @@ from functools import partial
 from pathlib import Path
 
 from divcap.batch.cluster import start_worker
-from divcap.batch.runs import tracked
+from divcap.batch.jobs.extracting import Extracting
 from divcap.batch.summary import Summary
-from divcap.batch.workers import Extracted, ExtractWorker, Setup
-from divcap.errors import InputError, ModelError, VideoError
+from divcap.batch.workers import Setup
+from divcap.errors import InputError, ModelError
 from divcap.pretrained import DEFAULT_ENCODER, DEFAULT_FRAMES, DEFAULT_OBJECTS
 from divcap.pretrained.encoders import EncoderChoice
+from divcap.pretrained.job import Embedded
 from divcap.progress import SILENT, Progress
 from divcap.storage.feature_store import FeatureStore
+from divcap.video.loop import End, Event, Part, tracked
 
 
 def extract_all(
@@ -49,12 +51,13 @@ def extract_all(
             for video in left:
                 summary.fail(InputError(video, cause), progress)
             continue
-        for outcome in _one_pass(choice, setup, left, store, progress):
-            if isinstance(outcome, VideoError):
-                summary.fail(outcome, progress)
+        for event in _one_pass(choice, setup, left, store, progress):
+            if isinstance(event, End):
+                if event.error:
+                    summary.fail(event.error, progress)
                 continue
-            finished.add(outcome.path)
-            for warning in (f"{outcome.path}: {warning}" for warning in outcome.warnings):
+            finished.add(event.video)
+            for warning in (f"{event.video}: {warning}" for warning in event.outcome.warnings):
                 if warning not in warned:
                     warned.add(warning)
                     progress.warn(warning)
@@ -82,17 +85,18 @@ def _choices(
 
 def _one_pass(
     choice: EncoderChoice, setup: Setup, videos: list[str], store: FeatureStore, progress: Progress
-) -> Iterator[Extracted | VideoError]:
-    """Each outcome, once it is saved."""
+) -> Iterator[Event[str, Embedded]]:
+    """Each event, once its features are saved."""
     name, made = choice.stream, store.streams.get(choice.stream)
     precision = made.precision if made and made.frames and setup.precision == "auto" else setup.precision
     setup = replace(setup, encoder=choice.name, precision=precision)
-    with closing(start_worker(partial(ExtractWorker, choice=choice), setup)) as worker:
+    with closing(start_worker(partial(Extracting, choice=choice), setup)) as worker:
         stream = worker.identity()
         store = FeatureStore.create(store.folder, {name: stream})
-        for outcome in tracked(worker.run(videos), f"extracting {name}", len(videos), progress):
-            if isinstance(outcome, Extracted):
-                if outcome.stream != stream:
+        for event in tracked(worker.run(videos), f"extracting {name}", len(videos), progress):
+            if isinstance(event, Part):
+                embedded = event.outcome
+                if embedded.stream != stream:
                     raise ModelError("workers disagree about the encoder; on mixed hardware, set --precision")
-                store.add(outcome.path, {name: outcome.features}, outcome.timing)
-            yield outcome
+                store.add(event.video, {name: embedded.features}, embedded.timing, embedded.pictures_digest)
+            yield event

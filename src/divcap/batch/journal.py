@@ -59,7 +59,7 @@ class Journal:
     def __init__(
         self, path: Path, signature: str, earlier_models: Collection[str] = (), progress: Progress = SILENT
     ) -> None:
-        self.path, self._signature, self._progress = path, signature, progress
+        self.path, self.signature, self._progress = path, signature, progress
         self._earlier_models = {f"model:{name}" for name in earlier_models} - {signature.split("|")[0]}
         # After `resume`, the scene at which each half-done video goes on.
         self.next_scene: dict[str, int] = {}
@@ -128,10 +128,10 @@ class Journal:
 
     def add(self, results: list[CaptionSet]) -> None:
         """Append these results: all of them or, if the disk is full, none."""
-        if other := {result.signature for result in results} - {self._signature}:
+        if other := {result.signature for result in results} - {self.signature}:
             raise ModelError(
                 "workers disagree about the model or its settings; on mixed hardware, set --precision\n"
-                f"  one:     {self._signature}\n  another: {other.pop()}"
+                f"  one:     {self.signature}\n  another: {other.pop()}"
             )
         self._append([self._inheriting(result) for result in results])
 
@@ -165,7 +165,7 @@ class Journal:
         contents, earlier = _Contents(), set()
         for row, result in self._rows():
             name, contents.last = name_of(result), result
-            if result.signature != self._signature:
+            if result.signature != self.signature:
                 self._require_earlier_model(result.signature)
                 earlier.add(name)
             if row.get("path") != result.path:
@@ -186,11 +186,11 @@ class Journal:
         return contents
 
     def _require_earlier_model(self, signature: str) -> None:
-        same_settings = _NETWORKS.sub("", signature) == _NETWORKS.sub("", self._signature)
+        same_settings = _NETWORKS.sub("", signature) == _NETWORKS.sub("", self.signature)
         if not (same_settings and signature.split("|")[0] in self._earlier_models):
             raise OtherSettings(
                 f"{self.path} holds results from another model or other settings; choose another output "
-                f"or add --overwrite\n  there: {signature}\n  now:   {self._signature}"
+                f"or add --overwrite\n  there: {signature}\n  now:   {self.signature}"
             )
 
     def _replaced(self, saved: Mapping[str, _Saved]) -> set[str]:

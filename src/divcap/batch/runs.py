@@ -3,27 +3,29 @@
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
-from divcap.batch.captioning import Task
+from divcap.batch.cluster import RayWorker
 from divcap.batch.journal import Journal, OtherSettings
 from divcap.batch.receipt import Receipt
 from divcap.batch.summary import Summary
-from divcap.batch.workers import Worker
+from divcap.batch.workers import LocalWorker
 from divcap.errors import VideoError
 from divcap.export import Destination
 from divcap.export.advice import advise
 from divcap.export.common import name_of
-from divcap.progress import SILENT, Progress, T
+from divcap.inference.job import results_of
+from divcap.progress import SILENT, Progress
 from divcap.results import CaptionSet
 from divcap.storage.files import cache_folder
 from divcap.storage.locks import exclusive
 from divcap.video import FrameSpec, IsolatedDecoder
+from divcap.video.loop import End, Task, tracked
 
-Captioning = Worker[str, CaptionSet]
+Captioning = LocalWorker[str, Task, CaptionSet] | RayWorker[str, Task, CaptionSet]
 
 
 def caption_all(
@@ -125,24 +127,17 @@ def _by_video(
     journal: Journal | None = None,
 ) -> Iterator[list[CaptionSet]]:
     """Each video's results, or its error alone. Every scene is saved in `journal` as it arrives."""
-
-    def gathered() -> Iterator[list[CaptionSet]]:
-        unfinished = defaultdict(list)
-        for result in worker.run(tasks):
+    signature = journal.signature if journal else worker.identity()
+    unfinished = defaultdict(list)
+    for event in tracked(worker.run(tasks), "captioning", len(tasks), progress):
+        if new := list(results_of([event], signature)):
             if journal:
-                journal.add([result])
-            unfinished[name_of(result)].append(result)
-            if result.scene is None or result.scene + 1 == result.scene_count:
-                results = unfinished.pop(name_of(result))
-                yield results if result.error is None else [result]
-
-    for results in tracked(gathered(), "captioning", len(tasks), progress):
-        yield results
-        summary.count(results, progress)
-
-
-def tracked(outcomes: Iterable[T], description: str, total: int, progress: Progress) -> Iterable[T]:
-    return progress.track(outcomes, description, total) if total > 1 else outcomes
+                journal.add(new)
+            unfinished[event.video] += new
+        if isinstance(event, End) and (results := unfinished.pop(event.video, None)):
+            results = new or results
+            yield results
+            summary.count(results, progress)
 
 
 def _is_last_scene(scene: CaptionSet) -> bool:

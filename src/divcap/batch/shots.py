@@ -1,20 +1,14 @@
-"""The shots of some footage: measuring them, choosing among them and cutting them out."""
+"""The shots of some footage, and choosing among them."""
 
 import base64
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple
 
-from divcap.batch.captioning import Task
-from divcap.batch.workers import Setup
-from divcap.data.locations import fingerprint
-from divcap.errors import UsageError, VideoError
-from divcap.progress import SILENT, Progress
+from divcap.errors import UsageError
 from divcap.results import CaptionSet
-from divcap.video import IsolatedDecoder, SceneSpec
+from divcap.video import SceneSpec
 from divcap.video.quality.duplicates import TRACK_RATE, Originals
 
 # Each lies between the val half of the everyday clips and spoiled copies of them:
@@ -90,66 +84,3 @@ def choose(shots: Sequence[Shot], options: ClipOptions) -> None:
             shot.dropped, shot.duplicate_of = "duplicate", original
         else:
             originals.add(shot.clip.name, shot.track)
-
-
-class _DecodingWorker:
-    def __init__(self, setup: Setup, options: ClipOptions, progress: Progress = SILENT) -> None:
-        self._decoder = IsolatedDecoder(time_limit=setup.time_limit, progress=progress)
-        self._options = options
-
-    def identity(self) -> str:
-        return f"shots|longest:{self._options.longest:g}|sensitivity:{self._options.sensitivity:g}"
-
-    def close(self) -> None:
-        self._decoder.close()
-
-
-class MeasuringWorker(_DecodingWorker):
-    def run(self, videos: Sequence[Task]) -> Iterator[list[CaptionSet]]:
-        """For each video, a result without captions for each shot, or its error."""
-        settings = {"longest": self._options.longest, "sensitivity": self._options.sensitivity}
-        for path, first_scene in videos:
-            names, content = (Path(path).stem, path, self.identity()), fingerprint(path)
-            try:
-                shots = list(self._decoder.run("divcap.video.scenes.shots:measure_shots", path, **settings))
-            except VideoError as error:
-                yield [CaptionSet(*names, error=error.cause, fingerprint=content)]
-                continue
-            yield [
-                CaptionSet(
-                    *names,
-                    scene=scene,
-                    start=shot.pop("start"),
-                    end=shot.pop("end"),
-                    warnings=tuple(shot.pop("warnings")),
-                    extra=shot,
-                    scene_count=len(shots),
-                    fingerprint=content,
-                )
-                for scene, shot in enumerate(shots)
-                if scene >= first_scene
-            ]
-
-
-class Cuts(NamedTuple):
-    """A video and, in rising time, each clip's start, end and the path at which it is made."""
-
-    video: str
-    clips: list[tuple[float, float, str]]
-
-
-class CuttingWorker(_DecodingWorker):
-    def run(self, videos: Sequence[Cuts]) -> Iterator[str | VideoError]:
-        """Each finished file, and each video's error."""
-        rate, size = self._options.frame_rate, self._options.size
-        for video, clips in videos:
-            job = "divcap.video.scenes.cutting:write_clips"
-            try:
-                for file in self._decoder.run(
-                    job, video, clips=clips, frame_rate=rate and str(rate), size=size
-                ):
-                    with Path(file).open("rb+") as written:
-                        os.fsync(written.fileno())
-                    yield file
-            except VideoError as error:
-                yield error

@@ -67,7 +67,8 @@ def caption(
     ray_address: shared.RayAddress = None,
 ) -> None:
     """Caption videos. A run that writes to files carries on where it stopped."""
-    from divcap.batch import CaptionOptions, cluster, runs, workers
+    from divcap.batch import CaptionOptions, cluster, runs
+    from divcap.batch.jobs.captioning import Captioning
 
     progress, passed_over = ConsoleProgress(), Counter[str]()
     form = choose_format(format_name, Path(output) if output else None)
@@ -80,20 +81,21 @@ def caption(
     if (speech := speech or bool(speech_model) or form.is_speech) and features:
         raise UsageError("--features holds no sound; give the videos themselves for speech")
     if features is None:
-        factory: Any = partial(workers.CaptionWorker, options=options, progress=progress)
+        factory: Any = partial(Captioning, options=options, progress=progress)
         if speech:
             factory = _with_speech(factory, speech_model, form, progress)
         videos = shared.gather_videos(paths, progress, passed_over)
     else:
         if paths or scenes:
             raise UsageError("--features holds whole videos already; give it no PATH and no --scenes")
+        from divcap.batch.jobs.stored import StoredCaptioning
         from divcap.storage.foreign import open_features
 
         store = open_features(features.absolute())
         keys = {entry.path: entry.key for entry in store.entries()}
         if not keys:
             raise InputError(features, "holds no videos")
-        factory = partial(workers.StoredCaptionWorker, options=options, store=store, keys=keys)
+        factory = partial(StoredCaptioning, options=options, store=store, keys=keys)
         videos = list(keys)
     if only:
         videos = _listed_in(only, split, id_column, videos, progress)
@@ -117,7 +119,7 @@ def caption(
 
 
 def _with_speech(factory: Any, model: str | None, form: Format, progress: Progress) -> Any:
-    from divcap.batch.speech import DEFAULT_SPEECH_MODEL, SpeechWorker
+    from divcap.batch.jobs.speech import DEFAULT_SPEECH_MODEL, WithSpeech
 
     if not (form.is_speech or form.name in ("text", "jsonl", "otio")):
         raise UsageError(
@@ -125,7 +127,7 @@ def _with_speech(factory: Any, model: str | None, form: Format, progress: Progre
             "or write a .jsonl file, which has both, and convert that"
         )
     name = str(Path(model).absolute()) if model and Path(model).is_dir() else model or DEFAULT_SPEECH_MODEL
-    return partial(SpeechWorker, factory=factory, model=name, progress=progress)
+    return partial(WithSpeech, factory=factory, model=name, progress=progress)
 
 
 def _scene_spec(scenes: bool, **settings: float | None) -> "SceneSpec | None":

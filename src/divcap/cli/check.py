@@ -31,7 +31,8 @@ def check(
     ray_address: shared.RayAddress = None,
 ) -> None:
     """Score captions made elsewhere against their videos, and name each one's most doubtful clause."""
-    from divcap.batch import checking, cluster, runs
+    from divcap.batch import cluster, runs
+    from divcap.batch.jobs import checking
     from divcap.data import named_columns
 
     progress = ConsoleProgress()
@@ -42,7 +43,7 @@ def check(
             captions, shared.gather_videos([videos], progress), split, progress
         )
     start = partial(
-        cluster.start_worker, partial(checking.CheckWorker, captions=texts, progress=progress), setup
+        cluster.start_worker, partial(checking.Checking, captions=texts, progress=progress), setup
     )
     with shared.stdout_for_results() as stdout:
         destination = Destination(form, output, stdout, overwrite=overwrite, inputs=[captions])

@@ -72,8 +72,9 @@ def clips(
     ray_address: shared.RayAddress = None,
 ) -> None:
     """Cut footage into captioned clips for training. The same command carries on where it stopped."""
-    from divcap.batch import CaptionOptions, workers
+    from divcap.batch import CaptionOptions
     from divcap.batch.clips import MANIFEST, TrainingSet
+    from divcap.batch.jobs.captioning import Captioning
     from divcap.batch.shots import ClipOptions
 
     if format_name.lower() not in _TRAINERS:
@@ -84,7 +85,7 @@ def clips(
     setup = replace(setup, vlm=vlm, prompt=prompt, min_score=min_score)
     setup = replace(setup, long=setup.has_vlm if long is None else long)
     videos = shared.gather_videos(paths, progress, passed_over)
-    captioning = partial(workers.CaptionWorker, options=CaptionOptions(n), progress=progress)
+    captioning = partial(Captioning, options=CaptionOptions(n), progress=progress)
     made = TrainingSet(output, options, setup, overwrite=overwrite, progress=progress)
     with shared.interruptible(progress, is_saved=True):
         made.make(videos, captioning, choose_format(format_name), prefix)

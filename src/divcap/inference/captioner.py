@@ -9,8 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from divcap.errors import ModelError, UsageError, VideoError
+from divcap.errors import ModelError, UsageError
 from divcap.inference.features import completed
+from divcap.inference.job import CaptionJob, results_of
 from divcap.inference.loading import Parts
 from divcap.inference.pictures import picture_of
 from divcap.inference.pipeline import Clip, Pipeline, Style
@@ -21,6 +22,7 @@ from divcap.results import Caption, CaptionSet
 from divcap.storage.streams import FrameFeatures
 from divcap.text.vocabulary import split_clitics
 from divcap.video import Frames, FrameSpec, IsolatedDecoder, SceneSpec, find_videos
+from divcap.video.loop import Task, run_job
 
 if TYPE_CHECKING:
     from divcap.inference.attention import WordAttention
@@ -112,7 +114,7 @@ class Captioner:
 
         A file that cannot be read gives a result with `error` set.
         """
-        signature = self.signature(n, about)
+        self.signature(n, about)
         listed = (
             [paths]
             if isinstance(paths, str | os.PathLike) or not isinstance(paths, Iterable)
@@ -124,15 +126,8 @@ class Captioner:
 
         def results() -> Iterator[CaptionSet]:
             with IsolatedDecoder() as decoder:
-                for path, parts in decoder.map_parts(
-                    videos, self.frame_spec, SceneSpec() if scenes else None
-                ):
-                    for scene, part in enumerate(parts):
-                        if isinstance(part, VideoError):
-                            yield replace(_blank(path, signature), error=part.cause)
-                        else:
-                            result = self.caption_frames(part, n, about=about, path=path)
-                            yield replace(result, scene=scene if scenes else None)
+                job = CaptionJob(self, decoder, n, about, SceneSpec() if scenes else None)
+                yield from results_of(run_job(job, [Task(str(video)) for video in videos]), job.signature)
 
         return results()
 

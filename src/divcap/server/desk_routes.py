@@ -11,7 +11,7 @@ from typing import Any, Literal
 from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from divcap.batch.captioning import CaptionOptions
+from divcap.batch import CaptionOptions
 from divcap.data.corrections import is_mine
 from divcap.errors import VideoError
 from divcap.export import choose_format, render, with_prefix

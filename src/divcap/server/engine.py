@@ -12,8 +12,9 @@ import numpy as np
 from cachetools import TTLCache
 from starlette.exceptions import HTTPException
 
-from divcap.batch.captioning import LONG_SECONDS, CaptionOptions
+from divcap.batch import CaptionOptions
 from divcap.errors import VideoError
+from divcap.inference.job import LONG_SECONDS
 from divcap.results import CaptionSet
 from divcap.server.settings import Settings
 from divcap.video import Frames, IsolatedDecoder, SceneSpec

@@ -11,7 +11,7 @@ from fastapi import APIRouter, HTTPException, Path, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData
 
-from divcap.batch.captioning import CaptionOptions
+from divcap.batch import CaptionOptions
 from divcap.errors import VideoError
 from divcap.export import FORMATS, Format, choose_format, render
 from divcap.results import CaptionSet

@@ -133,12 +133,14 @@ class FeatureStore:
         video: str | Path | StoreEntry,
         features: Mapping[str, FrameFeatures],
         timing: Timing | None = None,
+        pictures_digest: str | None = None,
     ) -> None:
         entry = video if isinstance(video, StoreEntry) else self.entry_for(video)
         about: dict[str, Any] = {"id": entry.id, "path": None, "version": _version(entry)}
         if entry.is_file:
             about |= self._place(entry) | {"fingerprint": fingerprint(entry.path)}
             about |= {"timing": asdict(timing)} if timing else {}
+            about |= {"pictures_digest": pictures_digest} if pictures_digest else {}
         for name, f in features.items():
             facts = {"times": f.times, "start": f.start, "end": f.end, "warnings": f.warnings}
             arrays = {name: f.values}
@@ -175,7 +177,7 @@ class FeatureStore:
         if not content and (entry := self.entry(key)).is_file:
             # No fingerprint equals the mark, so such a result is done again after the next extraction.
             content = "outdated" if self.is_outdated(key) else fingerprint(entry.path)
-        return timing | {"fingerprint": content}
+        return timing | {"fingerprint": content, "pictures_digest": about.get("pictures_digest")}
 
     def follow(self, videos: Collection[str], progress: Progress = SILENT) -> None:
         """Give the entries of videos that were moved or renamed their new paths, and the keys of those."""

@@ -5,6 +5,8 @@ It imports next to nothing, so that even the readers in `data` can use it.
 
 from typing import Any
 
+# The built-in models of earlier releases, whose results files today's built-in ones carry on.
+EARLIER_BUILT_IN_MODELS = ("61ae64939c52",)
 # Release 0.1.0 stored no bar with its checked results.
 _BAR_OF_EARLY_CHECKED_RESULTS = 0.8
 

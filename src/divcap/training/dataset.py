@@ -8,11 +8,12 @@ from pathlib import Path
 
 from divcap.data import Record, check_splits, match_records, read_annotations
 from divcap.data.text_files import read_text
-from divcap.errors import InputError, VideoError, name_a_few
+from divcap.errors import InputError, name_a_few
 from divcap.modules.fusion import fuse
 from divcap.modules.inputs import VideoFeatures
 from divcap.pretrained import DEFAULT_OBJECTS
 from divcap.pretrained.encoders import EncoderChoice
+from divcap.pretrained.job import EmbeddingJob
 from divcap.progress import Progress
 from divcap.storage.code import code_digest
 from divcap.storage.feature_store import FeatureSource, FeatureStore, MissingFeatures
@@ -24,6 +25,7 @@ from divcap.training.media import find_media
 from divcap.training.recipe import Recipe
 from divcap.training.splits import source_of, split_records
 from divcap.video import IsolatedDecoder
+from divcap.video.loop import Part, run_job, tracked
 
 
 @dataclass(frozen=True)
@@ -277,12 +279,12 @@ def _extract(
     missing = [path for path in paths if not store.has(path, name)]
     unreadable, label = set(), "extracting" if name == "appearance" else f"extracting {name}"
     with IsolatedDecoder() as decoder:
-        decoded = decoder.map(missing, encoder.frame_spec)
-        for path, frames in progress.track(decoded, label, len(missing)):
-            if isinstance(frames, VideoError):
-                progress.warn(f"{frames}; it is left out")
-                unreadable.add(path)
-            else:
-                store.add(path, {name: encoder.embed(frames)})
+        events = tracked(run_job(EmbeddingJob(encoder, decoder), missing), label, len(missing), progress)
+        for event in events:
+            if isinstance(event, Part):
+                store.add(event.video, {name: event.outcome.features})
+            elif event.error:
+                progress.warn(f"{event.error}; it is left out")
+                unreadable.add(event.video)
     # The cache may remember the same weights under another name.
     return FeatureStore(folder, {name: stream}), [path for path in paths if path not in unreadable]

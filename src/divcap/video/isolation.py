@@ -2,27 +2,25 @@
 
 import json
 import os
-import queue
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, suppress
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
-from itertools import groupby
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from divcap.errors import DivcapError, UsageError, VideoError
 from divcap.progress import SILENT, Progress
 from divcap.video.frames import Frames, FrameSpec, SceneSpec, time_range
+from divcap.video.loop import Job, Part, run_job
 from divcap.video.messages import receive, send
 
 TIME_LIMIT = 300.0
 _START_SECONDS = 120.0
 _SECONDS_BETWEEN_NOTES = 15.0
-_PREFETCHED = 4
 _SAMPLE, _SAMPLE_SCENES = "divcap.video.worker:whole_video", "divcap.video.worker:each_scene"
 # A plain interpreter, because multiprocessing would run the caller's script again.
 _PROGRAM = (
@@ -30,7 +28,6 @@ _PROGRAM = (
 )
 
 P = TypeVar("P", bound=str | os.PathLike[str])
-T = TypeVar("T")
 
 
 class IsolatedDecoder:
@@ -123,36 +120,18 @@ class IsolatedDecoder:
                 if "done" not in reply and "error" not in reply:
                     self._stop()
 
+    def pictures_digest(self, path: str | os.PathLike[str]) -> str | None:
+        """As `pictures_digest`. Raises VideoError."""
+        (digest,) = self.run("divcap.video.worker:digest", path)
+        return digest
+
     def map(self, paths: Iterable[P], spec: FrameSpec) -> Iterator[tuple[P, Frames | VideoError]]:
         """Each path with its frames or its error, in order. A few files are decoded ahead."""
-        for path, parts in self.map_parts(paths, spec):
-            *_, last = parts
-            yield path, last
-
-    def map_parts(
-        self,
-        paths: Iterable[P],
-        spec: FrameSpec,
-        scenes: SceneSpec | None = None,
-        first_scene: Callable[[P], int] = lambda _: 0,
-    ) -> Iterator[tuple[P, Iterator[Frames | VideoError]]]:
-        """Each path with its parts, which an error ends. Use up one path's parts before the next path."""
-
-        def decode_all() -> Generator[tuple[int, P, Frames | VideoError | None], None, None]:
-            for number, path in enumerate(paths):
-                # A path is reported even if none of its scenes is left.
-                if first := first_scene(path):
-                    yield number, path, None
-                try:
-                    with closing(self.parts(path, spec, scenes, first)) as parts:
-                        for frames in parts:
-                            yield number, path, frames
-                except VideoError as error:
-                    yield number, path, error
-
-        with closing(_prefetch(decode_all())) as decoded:
-            for (_, path), group in groupby(decoded, key=lambda item: item[:2]):
-                yield path, (part for _, _, part in group if part is not None)
+        for event in run_job(_Sampling(self, spec), paths):
+            if isinstance(event, Part):
+                yield event.video, event.outcome
+            elif event.error:
+                yield event.video, VideoError(event.video, event.error.cause)
 
     def _start(self) -> None:
         self._process = subprocess.Popen(
@@ -209,29 +188,13 @@ class IsolatedDecoder:
             watchdog.cancel()
 
 
-def _prefetch(items: Generator[T, None, None]) -> Generator[T, None, None]:
-    """`items`, of which a thread prepares the next few."""
-    ready: queue.Queue[tuple[T] | BaseException | None] = queue.Queue(_PREFETCHED)
-    abandoned = threading.Event()
+class _Sampling(Job[Any, Frames, Frames]):
+    def __init__(self, decoder: IsolatedDecoder, spec: FrameSpec) -> None:
+        self._decoder = decoder
+        self._spec = spec
 
-    def prepare() -> None:
-        try:
-            with closing(items):
-                for item in items:
-                    ready.put((item,))
-                    if abandoned.is_set():
-                        return
-            ready.put(None)
-        except BaseException as error:
-            ready.put(error)
+    def prepare(self, video: str | os.PathLike[str]) -> list[Frames]:
+        return [self._decoder.sample(video, self._spec)]
 
-    threading.Thread(target=prepare, daemon=True).start()
-    try:
-        while (entry := ready.get()) is not None:
-            if isinstance(entry, BaseException):
-                raise entry
-            yield entry[0]
-    finally:
-        abandoned.set()
-        while not ready.empty():
-            ready.get()
+    def finish(self, group: Sequence[Frames]) -> Sequence[Frames]:
+        return group

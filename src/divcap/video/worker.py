@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 from typing import IO, Any
 
 from divcap.errors import VideoError
+from divcap.video.decode.digest import pictures_digest
 from divcap.video.decode.sampling import sample_frames
 from divcap.video.frames import Frames, FrameSpec, SceneSpec
 from divcap.video.messages import receive, send
@@ -66,6 +67,10 @@ def each_scene(
     path: str, progress: SplitProgress, spec: dict[str, Any], scenes: dict[str, float], first_scene: int
 ) -> Iterator[Frames]:
     return sample_scenes(path, _frame_spec(spec), SceneSpec(**scenes), progress, first_scene)
+
+
+def digest(path: str, _: SplitProgress) -> Iterator[str | None]:
+    yield pictures_digest(path)
 
 
 def _frame_spec(fields: dict[str, Any]) -> FrameSpec:

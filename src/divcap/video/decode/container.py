@@ -88,7 +88,7 @@ class Container:
         self.decoder.options = {"max_pixels": str(MAX_PIXELS)}
         self.decoder.thread_type = "FRAME"
         self.decoder.thread_count = self.threads
-        self._length_bytes = _nal_length_bytes(self.decoder.name, self.decoder.extradata)
+        self.length_bytes = _nal_length_bytes(self.decoder.name, self.decoder.extradata)
         self._at_start = True
         self._read_header(file, stream)
 
@@ -138,7 +138,7 @@ class Container:
                     if packet.size:
                         errors = 0
                         self.on_packet()
-                        if packet.is_corrupt or not _is_well_framed(packet, self._length_bytes):
+                        if packet.is_corrupt or not _is_well_framed(packet, self.length_bytes):
                             self.damaged = True
                         yield packet
                 return

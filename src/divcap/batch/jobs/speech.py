@@ -2,28 +2,34 @@
 
 import base64
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import lru_cache
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
-from divcap.batch.captioning import Task
-from divcap.batch.workers import Setup, WorkerFactory
+from divcap.batch.workers import BatchJob, JobFactory, Setup
 from divcap.errors import VideoError
 from divcap.progress import SILENT, Progress
 from divcap.results import CaptionSet, Utterance
 from divcap.video import IsolatedDecoder
+from divcap.video.loop import Task
 
 DEFAULT_SPEECH_MODEL = "openai/whisper-base"
 
 
-class SpeechWorker:
-    """The results of `factory`'s worker, each with the utterances whose middle lies in it."""
+class WithSpeech(BatchJob[str, Task, Any, CaptionSet]):
+    """The results of `factory`'s job, each with the utterances whose middle lies in it."""
 
     def __init__(
-        self, setup: Setup, factory: WorkerFactory[str, CaptionSet], model: str, progress: Progress = SILENT
+        self,
+        setup: Setup,
+        factory: JobFactory[str, Task, CaptionSet],
+        model: str,
+        progress: Progress = SILENT,
     ) -> None:
         from divcap.pretrained.whisper import Transcriber
 
@@ -34,21 +40,32 @@ class SpeechWorker:
                 IsolatedDecoder(time_limit=setup.time_limit, progress=progress)
             )
             self._transcriber = Transcriber(model, setup.device)
-            self.close = stack.pop_all().close
+            self._resources = stack.pop_all()
+        self.group_size = self._captioning.group_size
         self._setting = f"|speech:{self._transcriber.fingerprint[:12]}"
+        # A video's scenes come one after another, and share one transcript.
+        self._transcript = lru_cache(maxsize=1)(self._listen)
 
     def identity(self) -> str:
         return self._captioning.identity() + self._setting
 
-    def run(self, videos: Sequence[Task]) -> Iterator[CaptionSet]:
-        path, heard, warnings = None, list[Utterance](), tuple[str, ...]()
-        for result in self._captioning.run(videos):
-            result = replace(result, signature=result.signature + self._setting)
-            if result.error is None and result.path:
-                if result.path != path:
-                    path, (heard, warnings) = result.path, self._listen(result.path)
-                result = replace(result, speech=_within(heard, result), warnings=result.warnings + warnings)
-            yield result
+    def prepare(self, video: Task) -> Iterable[Any]:
+        return self._captioning.prepare(video)
+
+    def finish(self, group: Sequence[Any]) -> list[CaptionSet]:
+        return [self._with_speech(result) for result in self._captioning.finish(group)]
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _with_speech(self, result: CaptionSet) -> CaptionSet:
+        heard, warnings = self._transcript(result.path)
+        return replace(
+            result,
+            signature=result.signature + self._setting,
+            speech=_within(heard, result),
+            warnings=result.warnings + warnings,
+        )
 
     def _listen(self, path: str) -> tuple[list[Utterance], tuple[str, ...]]:
         """What is said, and a warning if the sound breaks off."""
