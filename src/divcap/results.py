@@ -76,6 +76,8 @@ class CaptionSet:
     failed has `error` and no captions. `speech` is None unless the sound was transcribed. `extra` holds the
     JSON fields that divcap does not know.
 
+    Timelines also use the file's `video_seconds`, `sound_channels` and `rate_varies`, as `Timing` has them.
+
     `extra` and the later fields take no part in comparisons. Those describe the file: its `frame_rate` (as
     "30000/1001"), first `timecode`, the `offset` in seconds from a player's zero to the first frame, its
     number of scenes, and a `fingerprint` of its content (empty if it could not be read).
@@ -101,6 +103,9 @@ class CaptionSet:
     frame_rate: str | None = field(default=None, compare=False)
     timecode: str | None = field(default=None, compare=False)
     offset: float = field(default=0.0, compare=False)
+    video_seconds: float | None = field(default=None, compare=False, kw_only=True)
+    sound_channels: int | None = field(default=None, compare=False, kw_only=True)
+    rate_varies: bool | None = field(default=None, compare=False, kw_only=True)
     scene_count: int | None = field(default=None, compare=False)
     fingerprint: str | None = field(default=None, compare=False)
     min_score: float | None = field(default=None, compare=False)
@@ -141,6 +146,9 @@ class CaptionSet:
             "frame_rate": self.frame_rate,
             "timecode": self.timecode,
             "offset": self.offset or None,
+            "video_seconds": self.video_seconds,
+            "sound_channels": self.sound_channels,
+            "rate_varies": self.rate_varies,
             "scene_count": self.scene_count,
             "fingerprint": self.fingerprint,
             "pictures_digest": self.pictures_digest,

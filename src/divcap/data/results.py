@@ -27,6 +27,7 @@ _LINE_KEYS = {"format", "relative_path", *(field.name for field in fields(Captio
 _CAPTION_KEYS = {field.name for field in fields(Caption)} - {"extra"}
 # Files are older than these keys, so one whose value does not fit is the user's own.
 _LATER_KEYS = {"speech", "picture", "frame_rate", "timecode", "offset", "scene_count", "fingerprint"}
+_LATER_KEYS |= {"video_seconds", "sound_channels", "rate_varies"}
 _LATER_KEYS |= {"doubtful", "slot_concepts", "min_score", "pictures_digest"}
 
 

@@ -41,6 +41,12 @@ def advise(destination: Destination, videos: Sequence[str], progress: Progress) 
         _diffusion_pipe(destination, videos, progress)
     elif name == "videofolder":
         _videofolder(destination, videos, progress)
+    elif name in ("otio", "edl", "xmp"):
+        for video in destination.varying_rate:
+            progress.warn(
+                f"{video} has a variable frame rate, so its cuts and markers drift in an editor that counts "
+                "frames; convert it to a constant rate, and caption that copy"
+            )
 
 
 def _musubi(destination: Destination, videos: Sequence[str], progress: Progress) -> None:

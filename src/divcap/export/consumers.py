@@ -9,6 +9,9 @@ from pathlib import Path
 from divcap.export.common import captioned, name_of, one_line, utf8
 from divcap.results import CaptionSet
 
+_LLAVA_QUESTION = "<video>\nDescribe this video."
+_MEDIA_TAG = re.compile("<(video|image|audio)>")
+
 
 def write_best_caption(results: Iterable[CaptionSet], folder: Path) -> Iterator[bytes]:
     """musubi-tuner reads the whole file as one caption."""
@@ -40,6 +43,21 @@ def write_videofolder(results: Iterable[CaptionSet], folder: Path) -> Iterator[b
         row = {"file_name": Path(os.path.relpath(name_of(result), folder)).as_posix(), "text": texts[0]}
         times = {} if result.scene is None else {"start": result.start, "end": result.end}
         yield f"{json.dumps(row | {'captions': texts} | times)}\n".encode()
+
+
+def write_llava(results: Iterable[CaptionSet], folder: Path) -> Iterator[bytes]:
+    """A conversation for each caption, as VLMs are fine-tuned. `video` is the path from the file's folder."""
+
+    def entries() -> Iterator[str]:
+        for result in captioned(results):
+            video = Path(os.path.relpath(name_of(result), folder)).as_posix()
+            for number, caption in enumerate(result.captions, 1):
+                # Trainers put a video's frames wherever they find its tag.
+                answer = _MEDIA_TAG.sub("\uff1c\\1\uff1e", caption.text)
+                turns = [{"from": "human", "value": _LLAVA_QUESTION}, {"from": "gpt", "value": answer}]
+                yield json.dumps({"id": f"{video}#{number}", "video": video, "conversations": turns})
+
+    return _json_collection("[", entries(), "]")
 
 
 def write_coco(results: Iterable[CaptionSet], folder: Path) -> Iterator[bytes]:

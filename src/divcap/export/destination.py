@@ -58,6 +58,7 @@ class Destination:
         # What `write` has done and seen so far.
         self.written: set[Path] = set()
         self.blank: dict[str, None] = {}
+        self.varying_rate: dict[str, None] = {}
         self.most_captions = 0
         self.file: Path | None = None
         self.stream: Callable[[bytes], None] | None = None
@@ -203,6 +204,8 @@ class Destination:
             if result.captions and not (self.format.takes(result) or self.format.is_speech):
                 scene = "" if result.scene is None else f" scene {result.scene}"
                 self.blank[name_of(result) + scene] = None
+            if result.rate_varies:
+                self.varying_rate[name_of(result)] = None
             self.most_captions = max(self.most_captions, len(result.captions))
             yield result
 

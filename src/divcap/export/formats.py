@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from divcap.errors import UsageError
-from divcap.export import consumers, plain, subtitles, tables, timelines, xmp
+from divcap.export import consumers, plain, subtitles, tables
 from divcap.export.common import Writer
+from divcap.export.editors import edl, otio, xmp
 from divcap.results import CaptionSet
 
 
@@ -79,10 +80,11 @@ FORMATS = {
             folder_file="metadata.jsonl",
             needs_paths=True,
         ),
+        Format("llava", ".json", consumers.write_llava, holds_scenes=False, needs_paths=True),
         _sidecar("speech-vtt", ".speech.vtt", partial(subtitles.write_vtt, spoken=True), is_speech=True),
         _sidecar("speech-srt", ".speech.srt", partial(subtitles.write_srt, spoken=True), is_speech=True),
-        Format("otio", ".otio", timelines.write_otio, needs_paths=True),
-        Format("edl", ".edl", timelines.write_edl, needs_paths=True),
+        Format("otio", ".otio", otio.write_otio, needs_paths=True),
+        Format("edl", ".edl", edl.write_edl, needs_paths=True),
         _sidecar("xmp", ".xmp", xmp.write_xmp, may_replace=xmp.is_untouched),
     )
 }
@@ -106,9 +108,7 @@ def choose_format(name: str | None, output: Path | None = None) -> Format:
         form = fitting[0]
     if form.name == "parquet" and find_spec("pyarrow") is None:
         raise UsageError("Parquet needs pyarrow: pip install 'divcap[parquet]'")
-    if form.name in ("otio", "edl") and not (
-        find_spec("opentimelineio") and find_spec("otio_cmx3600_adapter")
-    ):
+    if form.name in ("otio", "edl") and find_spec("opentimelineio") is None:
         raise UsageError(f"{form.name} needs OpenTimelineIO: pip install 'divcap[editors]'")
     return form
 

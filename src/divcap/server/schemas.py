@@ -59,6 +59,9 @@ class Result(BaseModel):
     concepts: list[Concept] = []
     frame_rate: str | None = None
     timecode: str | None = None
+    video_seconds: Seconds | None = None
+    sound_channels: int | None = Field(None, ge=0)
+    rate_varies: bool | None = None
     offset: Seconds = Field(0, description="Seconds from a player's zero to the first frame.")
     handle: str | None = Field(None, description="For `/steer`. Given if the upload had `keep`.")
 

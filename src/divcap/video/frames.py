@@ -85,12 +85,16 @@ class Timing:
 
     `frame_rate` is a fraction such as "30000/1001": the nominal one, if the rate varies. `timecode` is the
     first frame's, with ";" before the frames if it is drop-frame. `offset` is the seconds for which the
-    file plays before that frame, as when the sound starts first.
+    file plays before that frame, as when the sound starts first. `video_seconds` is the whole video's length,
+    and `sound_channels` are those of its default sound track, or 0. `rate_varies` is None unless it does.
     """
 
     frame_rate: str
     timecode: str | None = None
     offset: float = 0.0
+    video_seconds: float | None = None
+    sound_channels: int | None = None
+    rate_varies: bool | None = None
 
 
 @dataclass(frozen=True, eq=False)

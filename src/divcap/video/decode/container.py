@@ -56,6 +56,7 @@ class Container:
     file_seconds = 0.0  # Of all streams.
     file_start: float | None = None  # Of the earliest stream.
     timecode: str | None = None
+    sound_channels = 0  # Of the default sound track.
     pixel_aspect = 1.0
     has_timestamps = False
     clock_may_jump = False
@@ -102,6 +103,7 @@ class Container:
         self.file_seconds = (file.duration or 0) / av.time_base
         self.file_start = None if file.start_time is None else file.start_time / av.time_base
         self.timecode = _timecode(file, stream)
+        self.sound_channels = next((track.channels for track in sound_tracks(file).values()), 0)
         self.pixel_aspect = float(stream.sample_aspect_ratio or 1)
         flags = Flags(file.format.flags)
         self.has_timestamps, self.clock_may_jump = Flags.no_timestamps not in flags, Flags.ts_discont in flags
@@ -245,6 +247,12 @@ def _main_stream(path: str | os.PathLike[str], file: InputContainer) -> av.Video
     stream = max(streams, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height))
     check_size(path, stream.width, stream.height)
     return stream
+
+
+def sound_tracks(file: InputContainer) -> dict[int, av.AudioStream]:
+    """Those that can be decoded, under their numbers from 1. The one that a player takes comes first."""
+    usable = [pair for pair in enumerate(file.streams.audio, 1) if pair[1].codec_context is not None]
+    return dict(sorted(usable, key=lambda pair: not pair[1].disposition & Disposition.default))
 
 
 def check_size(path: str | os.PathLike[str], width: int, height: int) -> None:

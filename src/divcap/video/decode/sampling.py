@@ -20,6 +20,7 @@ from divcap.video.decode.container import Container
 from divcap.video.decode.decoding import decode_all, decode_some, nearest_packet, sample_packets
 from divcap.video.decode.image_formats import pillow_format, read_head
 from divcap.video.decode.pictures import FrameConverter
+from divcap.video.decode.steadiness import rate_seems_to_vary, rate_varies
 from divcap.video.decode.timeline import (
     EPSILON,
     Index,
@@ -134,8 +135,9 @@ class Video:
             if not is_long(container):
                 raise Unseekable
             self.first, self.last = extent_by_seeking(container)
+            self._rate_varies = rate_seems_to_vary(container, self.first, self.last)
         except Unseekable:
-            self.index()
+            self._rate_varies = rate_varies(container, self.index())
 
     def index(self) -> Index:
         """All the packets' times, read on first use."""
@@ -151,7 +153,14 @@ class Video:
         container = self.container
         # Players count from the earliest stream, but skip what lies before 0, such as a codec's lead-in.
         zero = self.first if container.file_start is None else max(container.file_start, 0)
-        return Timing(str(container.frame_rate), container.timecode, round(max(self.first - zero, 0), 6))
+        return Timing(
+            frame_rate=str(container.frame_rate),
+            timecode=container.timecode,
+            offset=round(max(self.first - zero, 0), 6),
+            video_seconds=round(self.last - self.first, 6),
+            sound_channels=container.sound_channels,
+            rate_varies=self._rate_varies or None,
+        )
 
     def converter(self, spec: FrameSpec) -> FrameConverter:
         return FrameConverter(spec, self.container.pixel_aspect)

@@ -1,0 +1,1 @@
+"""Formats for video editors and photo managers."""
