@@ -128,7 +128,7 @@ def _by_video(
 ) -> Iterator[list[CaptionSet]]:
     """Each video's results, or its error alone. Every scene is saved in `journal` as it arrives."""
     signature = journal.signature if journal else worker.identity()
-    unfinished = defaultdict(list)
+    unfinished = defaultdict[Task, list[CaptionSet]](list)
     for event in tracked(worker.run(tasks), "captioning", len(tasks), progress):
         if new := list(results_of([event], signature)):
             if journal:

@@ -11,11 +11,13 @@ from divcap.video.decode.image_formats import pillow_format, read_head
 
 _HEAD_BYTES = 32 << 20
 _TAIL_SECONDS = 2
+# More than one, since the last picture to be shown is seldom the last to be coded.
+_TAIL_PACKETS = 8
 _START_CODE = b"\0\0\1"
 
 
 def pictures_digest(path: str) -> str | None:
-    """Covers the first 32 MiB of pictures and the last picture. Nothing is decoded.
+    """Covers the first 32 MiB of pictures and the last few. Nothing is decoded.
 
     None for a file that cannot be opened, and for the image formats that only Pillow reads.
     """
@@ -32,16 +34,17 @@ def pictures_digest(path: str) -> str | None:
                 digest.update(unit)
                 size += len(unit)
             if size >= _HEAD_BYTES:
-                digest.update(b"".join(_picture_units(container, _last_packet(container))))
+                for last in _last_packets(container):
+                    digest.update(b"".join(_picture_units(container, last)))
                 break
     return digest.hexdigest()[:24] if size else None
 
 
-def _last_packet(container: Container) -> bytes:
+def _last_packets(container: Container) -> list[bytes]:
     seconds = (container.file_start or 0) + (container.declared_seconds or container.file_seconds)
     if seconds <= 0 or not container.seek(int((seconds - _TAIL_SECONDS) / container.tick)):
-        return b""
-    return b"".join(map(bytes, deque(container.packets(), maxlen=1)))
+        return []
+    return [bytes(packet) for packet in deque(container.packets(), _TAIL_PACKETS)]
 
 
 def _picture_units(container: Container, packet: bytes) -> list[bytes]:
