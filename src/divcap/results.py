@@ -46,11 +46,15 @@ class Caption:
 
 @dataclass(frozen=True)
 class Utterance:
-    """What is said between `start` and `end`, in seconds from the video's first frame."""
+    """What is said between `start` and `end`, in seconds from the video's first frame.
+
+    `language` is a code such as "de", where it is known.
+    """
 
     start: float
     end: float
     text: str
+    language: str | None = None
 
 
 @dataclass(frozen=True)
@@ -159,7 +163,7 @@ class CaptionSet:
 
 
 def _dicts(items: tuple[Concept, ...] | tuple[Utterance, ...]) -> list[dict[str, Any]]:
-    return [dict(vars(item)) for item in items]
+    return [{key: value for key, value in vars(item).items() if value is not None} for item in items]
 
 
 def _joined(always: dict[str, Any], optional: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,25 @@ def test_an_interrupted_download_is_carried_on(cache, tmp_path, config, needed, 
         aside = (snapshot / name).rename(tmp_path / "aside")
         assert model_files("someone/tiny").name == "downloaded", name
         aside.rename(snapshot / name)
+
+
+@pytest.mark.parametrize("weights", [["model.safetensors"], ["part-1.safetensors", "part-2.safetensors"]])
+def test_one_copy_of_the_weights_is_downloaded(cache, tmp_path, monkeypatch, weights):
+    copies = ["model.safetensors", "model.fp32-00001-of-00002.safetensors", "onnx/model.safetensors", "a.bin"]
+    index = ["model.safetensors.index.json"] if len(weights) > 1 else []
+    held = ["config.json", "model.safetensors.index.fp32.json", *index, *weights, *copies]
+    (folder := tmp_path / "snapshot").mkdir()
+
+    def download(repository, revision, allow_patterns):
+        for name in held:
+            if any(fnmatch(name, pattern) for pattern in allow_patterns):
+                (folder / name.replace("/", "-")).write_text(
+                    json.dumps({"weight_map": dict(enumerate(weights))})
+                )
+        return folder
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    assert sorted(f.name for f in model_files("someone/whisper").iterdir() if f.suffix != ".json") == weights
 
 
 def test_a_divcap_model_from_the_hub_loads_without_a_download(cache, tiny_model):

@@ -52,6 +52,13 @@ def caption(
     speech_model: Annotated[
         str | None, _speech(metavar="NAME|DIR", help="Another Whisper.", show_default="openai/whisper-base")
     ] = None,
+    language: Annotated[
+        str | None,
+        _speech(metavar="CODE", help="The language that is spoken, such as de.", show_default="any"),
+    ] = None,
+    audio_track: Annotated[
+        int | None, _speech(min=1, metavar="N", help="The sound track, counted from 1.", show_default="all")
+    ] = None,
     features: Annotated[Path | None, _choosing(metavar="STORE", help="A store or a features file.")] = None,
     only: Annotated[Path | None, _choosing(metavar="FILE", help="Only this captions file's videos.")] = None,
     split: Annotated[str | None, _choosing(metavar="NAME", help="Only its train, val or test split.")] = None,
@@ -78,12 +85,12 @@ def caption(
     setup = shared.make_setup(model, encoder, device, precision, time_limit, engine, ray_address, **for_vlm)
     if (split or id_column) and not only:
         raise UsageError(f"{'--split' if split else '--id-column'} needs --only FILE, which lists the videos")
-    if (speech := speech or bool(speech_model) or form.is_speech) and features:
+    if (speech := speech or bool(speech_model or language or audio_track) or form.is_speech) and features:
         raise UsageError("--features holds no sound; give the videos themselves for speech")
     if features is None:
         factory: Any = partial(Captioning, options=options, progress=progress)
         if speech:
-            factory = _with_speech(factory, speech_model, form, progress)
+            factory = _with_speech(factory, speech_model, language, audio_track, form, progress)
         videos = shared.gather_videos(paths, progress, passed_over)
     else:
         if paths or scenes:
@@ -118,16 +125,20 @@ def caption(
     shared.conclude(summary, "captioned", progress, passed_over)
 
 
-def _with_speech(factory: Any, model: str | None, form: Format, progress: Progress) -> Any:
-    from divcap.batch.jobs.speech import DEFAULT_SPEECH_MODEL, WithSpeech
+def _with_speech(
+    factory: Any, model: str | None, language: str | None, track: int | None, form: Format, progress: Progress
+) -> Any:
+    from divcap.batch.jobs.speech import DEFAULT_SPEECH_MODEL, SpeechOptions, WithSpeech
 
-    if not (form.is_speech or form.name in ("text", "jsonl", "otio")):
+    if not (form.is_speech or form.keeps_speech):
         raise UsageError(
             f"{form.name} has no place for speech; use --format speech-vtt or speech-srt for subtitles, "
             "or write a .jsonl file, which has both, and convert that"
         )
     name = str(Path(model).absolute()) if model and Path(model).is_dir() else model or DEFAULT_SPEECH_MODEL
-    return partial(WithSpeech, factory=factory, model=name, progress=progress)
+    return partial(
+        WithSpeech, factory=factory, options=SpeechOptions(name, language, track), progress=progress
+    )
 
 
 def _scene_spec(scenes: bool, **settings: float | None) -> "SceneSpec | None":

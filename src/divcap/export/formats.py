@@ -22,7 +22,8 @@ class Format:
     the file that serves a folder of videos. `key`: what the format calls a video, where that is less than
     its path and two videos may therefore clash. `keeps_blank`: it is for reading or scoring, and so has the
     captions of blank clips too. `keeps_failures`: it has a row for every result. `is_speech`: it has what
-    is said instead of captions. `may_replace`: whether an existing file is one that may ever be replaced.
+    is said instead of captions. `keeps_speech`: it has both.
+    `may_replace`: whether an existing file is one that may ever be replaced.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Format:
     keeps_blank: bool = False
     keeps_failures: bool = False
     is_speech: bool = False
+    keeps_speech: bool = False
     may_replace: Callable[[Path], bool] = lambda _: True
 
     def takes(self, result: CaptionSet) -> bool:
@@ -44,6 +46,8 @@ class Format:
             return result.error is None
         if self.is_speech:
             return bool(result.speech)
+        if self.keeps_speech and result.speech:
+            return True
         return bool(result.captions) and (self.keeps_blank or not result.is_blank)
 
 
@@ -54,10 +58,10 @@ def _sidecar(name: str, suffix: str, write: Writer, **traits: Any) -> Format:
 FORMATS = {
     form.name: form
     for form in (
-        Format("text", ".txt", plain.write_text, keeps_blank=True),
-        Format("jsonl", ".jsonl", plain.write_jsonl, keeps_failures=True),
-        Format("csv", ".csv", tables.write_csv, keeps_failures=True),
-        Format("parquet", ".parquet", tables.write_parquet, keeps_failures=True),
+        Format("text", ".txt", plain.write_text, keeps_blank=True, keeps_speech=True),
+        Format("jsonl", ".jsonl", plain.write_jsonl, keeps_failures=True, keeps_speech=True),
+        Format("csv", ".csv", tables.write_csv, keeps_failures=True, keeps_speech=True),
+        Format("parquet", ".parquet", tables.write_parquet, keeps_failures=True, keeps_speech=True),
         Format("coco", ".json", consumers.write_coco, key=lambda video: video.stem, keeps_blank=True),
         _sidecar("vtt", ".vtt", subtitles.write_vtt, holds_scenes=True),
         _sidecar("srt", ".srt", subtitles.write_srt, holds_scenes=True),
@@ -83,9 +87,9 @@ FORMATS = {
         Format("llava", ".json", consumers.write_llava, holds_scenes=False, needs_paths=True),
         _sidecar("speech-vtt", ".speech.vtt", partial(subtitles.write_vtt, spoken=True), is_speech=True),
         _sidecar("speech-srt", ".speech.srt", partial(subtitles.write_srt, spoken=True), is_speech=True),
-        Format("otio", ".otio", otio.write_otio, needs_paths=True),
-        Format("edl", ".edl", edl.write_edl, needs_paths=True),
-        _sidecar("xmp", ".xmp", xmp.write_xmp, may_replace=xmp.is_untouched),
+        Format("otio", ".otio", otio.write_otio, needs_paths=True, keeps_speech=True),
+        Format("edl", ".edl", edl.write_edl, needs_paths=True, keeps_speech=True),
+        _sidecar("xmp", ".xmp", xmp.write_xmp, keeps_speech=True, may_replace=xmp.is_untouched),
     )
 }
 

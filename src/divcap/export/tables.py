@@ -15,26 +15,33 @@ _COLUMNS = (
     "rank", "caption", "score", "concepts",
     "warnings", "error", "signature",
 )  # fmt: skip
+_FURTHER_COLUMNS = {"doubtful": "|check", "speech": "|speech"}
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _ROWS_PER_GROUP = 10_000
 
 
 def _table(results: Iterable[CaptionSet]) -> tuple[tuple[str, ...], Iterator[tuple[Any, ...]]]:
-    """Only the results of `check` have the last column, so that other tables keep their shape."""
+    """Results of `check` and of `--speech` have a further column, so that other tables keep their shape."""
     rest = iter(results)
     first = list(islice(rest, 1))
-    columns = _COLUMNS + ("doubtful",) * any("|check" in result.signature for result in first)
-    return columns, (row[: len(columns)] for result in chain(first, rest) for row in _rows(result))
+    signature = first[0].signature if first else ""
+    columns = _COLUMNS + tuple(name for name, mark in _FURTHER_COLUMNS.items() if mark in signature)
+    rows = (row for result in chain(first, rest) for row in _rows(result))
+    return columns, (tuple(row.get(name) for name in columns) for row in rows)
 
 
-def _rows(result: CaptionSet) -> Iterator[tuple[Any, ...]]:
-    head = (result.id, result.path, result.scene, result.start, result.end)
-    tail = (list(result.warnings), result.error, result.signature)
+def _rows(result: CaptionSet) -> Iterator[dict[str, Any]]:
+    shared = {
+        name: getattr(result, name) for name in ("id", "path", "scene", "start", "end", "error", "signature")
+    }
+    shared["warnings"] = list(result.warnings)
+    shared["speech"] = " ".join(said.text for said in result.speech or ())
     for rank, caption in enumerate(result.captions, 1):
         concepts = [concept.name for concept in caption.concepts]
-        yield (*head, rank, caption.text, caption.score, concepts, *tail, caption.doubtful)
+        own = {"rank": rank, "caption": caption.text, "score": caption.score, "doubtful": caption.doubtful}
+        yield shared | own | {"concepts": concepts}
     if not result.captions:
-        yield (*head, None, None, None, [], *tail, None)
+        yield shared | {"concepts": []}
 
 
 def write_csv(results: Iterable[CaptionSet], folder: Path) -> Iterator[bytes]:
@@ -59,7 +66,7 @@ def write_parquet(results: Iterable[CaptionSet], folder: Path) -> Iterator[bytes
     import pyarrow.parquet as pq
 
     text, whole, real, texts = pa.string(), pa.int64(), pa.float64(), pa.list_(pa.string())
-    kinds = (text, text, whole, real, real, whole, text, real, texts, texts, text, text, text)
+    kinds = (text, text, whole, real, real, whole, text, real, texts, texts, text, text, text, text)
     (names, rows), sink = _table(results), io.BytesIO()
     schema = pa.schema(zip(names, kinds, strict=False))
     with pq.ParquetWriter(sink, schema) as writer:

@@ -9,8 +9,8 @@ from typing import Any
 
 from divcap.errors import ModelError
 
-# Weights in pickle formats are never fetched.
-_WANTED = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
+# All but the weights, which are never fetched in pickle formats.
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
 # Every snapshot has one of these: transformers' settings, or those of a divcap model.
 _MARKS = ("config.json", "model.json")
 _TOKENIZERS = (["tokenizer.json"], ["vocab.txt"], ["vocab.json", "merges.txt"], ["*.model"])
@@ -38,9 +38,7 @@ def model_files(name: str | Path, revision: str | None = None) -> Path:
     try:
         if folder := _cached(repository, revision):
             return folder
-        from huggingface_hub import snapshot_download
-
-        return Path(snapshot_download(repository, revision=revision, allow_patterns=_WANTED))
+        return _download(repository, revision)
     except Exception as error:  # The hub client raises its own, its transport's and the system's errors.
         if not asked and (folder := _cached(repository, None)):
             return folder
@@ -75,6 +73,20 @@ def _split(name: str | Path, revision: str | None) -> tuple[str, str | None]:
     return repository, revision or own or None
 
 
+def _download(repository: str, revision: str | None) -> Path:
+    """The small files say which weights are needed. A repository may hold them in several precisions."""
+    from huggingface_hub import snapshot_download
+
+    folder = Path(snapshot_download(repository, revision=revision, allow_patterns=_SMALL_FILES))
+    weights = ["*.safetensors"] if (folder / "model.json").exists() else _weight_files(folder)
+    return Path(snapshot_download(repository, revision=revision, allow_patterns=weights))
+
+
+def _weight_files(folder: Path) -> list[str]:
+    index = folder / "model.safetensors.index.json"
+    return sorted(set(read_config(index)["weight_map"].values())) if index.exists() else ["model.safetensors"]
+
+
 def _cached(repository: str, revision: str | None) -> Path | None:
     from huggingface_hub import CacheNotFound, constants, scan_cache_dir, try_to_load_from_cache
 
@@ -98,9 +110,7 @@ def _is_whole(folder: Path) -> bool:
 
     if has(["model.json"]):
         return has(["model.safetensors", "vocabulary.json"])
-    index = folder / "model.safetensors.index.json"
-    shards = read_config(index)["weight_map"].values() if index.exists() else ["model.safetensors"]
-    if not has({"config.json", *shards}):
+    if not has(["config.json", *_weight_files(folder)]):
         return False
     config = read_config(folder / "config.json")
     if config.get("model_type") == "siglip":

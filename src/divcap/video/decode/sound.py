@@ -10,11 +10,11 @@ import av
 import numpy as np
 from av.container import InputContainer
 from av.format import Flags
-from av.stream import Discard, Disposition
+from av.stream import Discard
 from numpy.typing import NDArray
 
 from divcap.errors import VideoError
-from divcap.video.decode.container import open_file
+from divcap.video.decode.container import open_file, sound_tracks
 from divcap.video.decode.sampling import open_video
 from divcap.video.scenes.splitting import SplitProgress
 
@@ -29,15 +29,24 @@ class Sound:
     """One track at `rate` samples a second, read forwards. Times are seconds from the first picture."""
 
     def __init__(
-        self, file: InputContainer, zero: float, rate: int, most_channels: int, progress: SplitProgress
+        self,
+        file: InputContainer,
+        stream: av.AudioStream,
+        zero: float,
+        rate: int,
+        most_channels: int | None,
+        progress: SplitProgress,
     ) -> None:
-        self._file, self._zero, self._progress = file, zero, progress
-        self._stream = max(_tracks(file), key=lambda track: bool(track.disposition & Disposition.default))
+        self._file = file
+        self._stream = stream
+        self._zero = zero
+        self._progress = progress
         for other in file.streams:
-            if other.index != self._stream.index:
+            if other.index != stream.index:
                 other.discard = Discard.all
-        self.rate, self.channels = rate, max(min(self._stream.channels, most_channels), 1)
-        self.layout = "mono" if self.channels == 1 else "stereo"
+        self.rate = rate
+        self.channels = max(min(stream.channels, most_channels or stream.channels), 1)
+        self.layout = {1: "mono", 2: "stereo"}.get(self.channels) or stream.layout.name
         self._blocks = self._placed()
         self._block = next(self._blocks, None)
 
@@ -75,9 +84,9 @@ class Sound:
                     due = round(time * self.rate)
             # Broadcasts change between stereo and surround in mid-stream, which a resampler refuses.
             if shape != (shape := (frame.format.name, frame.layout.name, frame.sample_rate)) or not resampler:
-                resampler = av.AudioResampler("fltp", self.layout, self.rate)
+                resampler = av.AudioResampler("flt", self.layout, self.rate)
             for block in resampler.resample(frame):
-                yield due, np.asarray(block.to_ndarray(), np.float32)
+                yield due, np.asarray(block.to_ndarray(), np.float32).reshape(-1, self.channels).T
                 due += block.samples
 
     def _frames(self) -> Iterator[av.AudioFrame]:
@@ -93,15 +102,8 @@ class Sound:
             return
 
 
-def _tracks(file: InputContainer) -> list[av.AudioStream]:
-    return [track for track in file.streams.audio if track.codec_context is not None]
-
-
 @contextmanager
-def open_sound(
-    path: str | os.PathLike[str], zero: float, rate: int, most_channels: int, progress: SplitProgress
-) -> Iterator[Sound | None]:
-    """None for a video without sound. `zero` is the first picture's time on the file's own clock."""
+def _opened(path: str | os.PathLike[str]) -> Iterator[InputContainer | None]:
     try:
         file = open_file(path)
     except VideoError:
@@ -109,16 +111,47 @@ def open_sound(
         yield None
         return
     with file:
-        yield Sound(file, zero, rate, most_channels, progress) if _tracks(file) else None
+        yield file
 
 
-def mono_pieces(path: str, progress: SplitProgress, rate: int) -> Iterator[tuple[float, str]]:
-    """A job for `IsolatedDecoder.run`: all the sound, as each piece's start and its float32 in base64."""
+@contextmanager
+def open_sound(
+    path: str | os.PathLike[str],
+    zero: float,
+    rate: int,
+    most_channels: int | None,
+    progress: SplitProgress,
+    track: int | None = None,
+) -> Iterator[Sound | None]:
+    """None for a video without sound. `zero` is the first picture's time on the file's own clock.
+
+    `most_channels` is 1 or 2 to mix down, or None to keep them all. `track` is a number from `track_numbers`.
+    """
+    with _opened(path) as file:
+        if file is None or not (tracks := sound_tracks(file)):
+            yield None
+        else:
+            yield Sound(file, tracks[track or next(iter(tracks))], zero, rate, most_channels, progress)
+
+
+def track_numbers(path: str, progress: SplitProgress) -> Iterator[int]:
+    """A job for `IsolatedDecoder.run`: the number of each sound track, the default one first."""
+    with _opened(path) as file:
+        yield from sound_tracks(file) if file else ()
+
+
+def pieces(path: str, progress: SplitProgress, rate: int, track: int) -> Iterator[tuple[float, int, str]]:
+    """A job for `IsolatedDecoder.run`: a track, as each piece's start, channels and float32 in base64."""
     with open_video(path, 1, progress.on_packet) as video:
-        zero, offset = video.first, video.timing.offset
-    with open_sound(path, zero, rate, 1, progress) as sound:
+        zero = video.first
+        offset = video.timing.offset
+    with open_sound(path, zero, rate, None, progress, track) as sound:
         for start in count(-offset, _PIECE_SECONDS):
             if sound is None or sound.has_ended:
                 return
             progress.stage = f"listening, {start:.0f} s in"
-            yield start, base64.b64encode(sound.take(start, _PIECE_SECONDS).tobytes()).decode()
+            yield (
+                start,
+                sound.channels,
+                base64.b64encode(sound.take(start, _PIECE_SECONDS).tobytes()).decode(),
+            )

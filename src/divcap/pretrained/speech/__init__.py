@@ -1,0 +1,1 @@
+"""Speech to timed text: Whisper, the walk through a file's tracks, and which of the text is words."""
