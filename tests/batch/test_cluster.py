@@ -1,4 +1,5 @@
 import json
+import re
 import secrets
 import socket
 import subprocess
@@ -13,7 +14,7 @@ from clips import write_clips
 from divcap.batch import cluster as engine
 from divcap.batch.cluster import share_out
 from divcap.batch.workers import Setup
-from divcap.errors import UsageError
+from divcap.errors import DivcapError, UsageError
 
 # The command itself, with a captioner that needs no torch and whose worker dies once, in mid-task.
 PROGRAM = """
@@ -124,3 +125,21 @@ def test_a_gpu_counts_only_if_torch_would_use_it(monkeypatch, has_cuda, expected
 def test_a_cluster_with_nothing_to_run_on(nodes, device):
     with pytest.raises(UsageError, match="has no"):
         share_out(nodes, device)
+
+
+def test_the_manual_s_ray_commands_parse_and_make_the_token_first():
+    """They are parsed and not run, since `ray start` asks cloud metadata addresses where it is."""
+    manual = "".join(page.read_text(encoding="utf-8") for page in Path(__file__).parents[2].glob("docs/*.md"))
+    calls = [line.split() for line in re.findall(r"^ray ([^>#\n]+)", manual, re.MULTILINE)]
+    assert [call[:2] for call in calls[:2]] == [["get-auth-token", "--generate"], ["start", "--head"]]
+    parse = f"for name, *words in {calls}: cli.commands[name].make_context(name, words)"
+    subprocess.run([sys.executable, "-c", f"from ray.scripts.scripts import cli\n{parse}"], check=True)
+
+
+def test_a_missing_token_is_explained(monkeypatch):
+    def refuse(**_):
+        raise Exception("this client has no token")
+
+    monkeypatch.setitem(sys.modules, "ray", SimpleNamespace(init=refuse))
+    with pytest.raises(DivcapError, match="cannot join the Ray cluster at auto: this client has no token"):
+        engine._connect("auto")

@@ -154,3 +154,14 @@ def test_a_command_that_writes_one_file_refuses_a_folder(divcap, command):
     Path("r.jsonl").write_bytes(render([result("a.mp4")], "jsonl"))
     run = divcap(*command.split(), "-o", "new/")
     assert (run.status, "new/ is a folder" in run.err, Path("new").exists()) == (2, True, False)
+
+
+def test_llava_has_a_conversation_for_each_caption(tmp_path):
+    captions = (Caption("A dog runs.", 0.9), Caption("A <video> tag.", 0.8))
+    first, second = json.loads(
+        render([CaptionSet("a", f"{tmp_path}/v/a.mp4", "s", captions)], "llava", tmp_path)
+    )
+    question, answer = first["conversations"]
+    assert first["video"] == "v/a.mp4" and first["id"] != second["id"]
+    assert question["value"].startswith("<video>\n") and answer == {"from": "gpt", "value": "A dog runs."}
+    assert json.dumps(second).count("<video>") == 1

@@ -149,7 +149,9 @@ def _connect(address: str) -> Any:
         import ray
 
         ray.init(address=address, **quiet)
-    except (OSError, ValueError, RuntimeError) as error:
+    except UsageError:
+        raise
+    except Exception as error:  # Besides the system's errors, Ray has its own, as for a missing token.
         cause = getattr(error, "strerror", None) or error
         raise DivcapError(f"cannot join the Ray cluster at {address}: {cause}") from error
     return ray
