@@ -21,6 +21,7 @@ def check(
     encoder: shared.LocalEncoder = None,
     id_column: columns.IdColumn = None,
     caption_columns: columns.CaptionColumns = None,
+    sidecars: columns.Sidecars = None,
     format_name: shared.FormatName = None,
     output: shared.Output = None,
     overwrite: shared.Overwrite = False,
@@ -38,7 +39,7 @@ def check(
     progress = ConsoleProgress()
     form = choose_format(format_name, Path(output) if output else None)
     setup = shared.make_setup(model, encoder, device, precision, time_limit, engine, ray_address, vlm=vlm)
-    with named_columns(id_column, caption_columns, required_in=captions):
+    with named_columns(id_column, caption_columns, required_in=captions, sidecars=sidecars):
         texts = checking.captions_by_video(
             captions, shared.gather_videos([videos], progress), split, progress
         )

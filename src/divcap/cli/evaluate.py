@@ -67,6 +67,7 @@ def evaluate(
     overwrite: shared.Overwrite = False,
     id_column: columns.IdColumn = None,
     caption_columns: columns.CaptionColumns = None,
+    sidecars: columns.Sidecars = None,
 ) -> None:
     """Score captions for relevance and diversity, as the field does."""
     if features is not None and consensus is None:
@@ -83,7 +84,7 @@ def evaluate(
     from divcap.metrics.scoring import too_few_videos
 
     progress = ConsoleProgress()
-    with named_columns(id_column, caption_columns):
+    with named_columns(id_column, caption_columns, sidecars=sidecars):
         evaluation = metrics.evaluate(
             predictions,
             references,

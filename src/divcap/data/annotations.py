@@ -16,6 +16,7 @@ from divcap.data.json_files import looks_like_json, read_json
 from divcap.data.msvd import apply_mapping
 from divcap.data.records import SPLIT_OF_NAME, Record
 from divcap.data.results import iter_results
+from divcap.data.sidecars import reading_of
 from divcap.data.tables import read_table
 from divcap.data.text_files import read_text
 from divcap.errors import InputError, UsageError, name_a_few
@@ -123,7 +124,7 @@ def _read_file(path: Path, collector: Collector, progress: Progress) -> list[Rec
 
 
 def _read_folder(folder: Path, progress: Progress) -> list[Record]:
-    """The split files of MSVD, MSR-VTT or VATEX, or else `.txt` sidecars with a caption on each line."""
+    """The split files of MSVD, MSR-VTT or VATEX, or else `.txt` sidecars."""
 
     def refuse(error: OSError) -> None:
         raise InputError(error.filename, f"cannot read: {error.strerror}") from error
@@ -140,18 +141,29 @@ def _read_folder(folder: Path, progress: Progress) -> list[Record]:
     sidecars = [file for file in files if file.suffix.lower() == ".txt"]
     if not sidecars:
         raise InputError(folder, "is a folder without .txt sidecars; name the captions file itself")
-    return [_read_sidecar(file, file.relative_to(folder), progress) for file in sidecars]
+    return _read_sidecars(sidecars, folder, progress)
 
 
-def _read_sidecar(file: Path, relative: Path, progress: Progress) -> Record:
-    captions: list[str] = []
-    for line, text in enumerate(read_text(file, progress).split("\n"), 1):
+def _read_sidecars(files: list[Path], folder: Path, progress: Progress) -> list[Record]:
+    records, unclear = [], []
+    for file in files:
+        relative = file.relative_to(folder)
+        lines = [line.strip() for line in read_text(file, progress).split("\n") if line.strip()]
+        reading = column_choice().sidecars or reading_of(lines)
+        if reading is None:
+            unclear.append(relative.as_posix())
         try:
-            captions += as_captions(text) if text.strip() else []
+            captions = as_captions(" ".join(lines) if reading == "whole" else lines)
         except RowError as error:
-            raise InputError(file, str(error), line) from error
-    split = SPLIT_OF_NAME.get(relative.parts[0].lower())
-    return Record(relative.with_suffix("").as_posix(), tuple(captions or [""]), split)
+            raise InputError(file, str(error)) from error
+        split = SPLIT_OF_NAME.get(relative.parts[0].lower())
+        records.append(Record(relative.with_suffix("").as_posix(), tuple(captions or [""]), split))
+    if unclear:
+        progress.warn(
+            f"each line was read as a caption, but {len(unclear)} files may each be one paragraph: "
+            f"{name_a_few(unclear)}; say which with --sidecars lines or --sidecars whole"
+        )
+    return records
 
 
 def _select(path: Path, records: list[Record], split: str, progress: Progress) -> list[Record]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from divcap.data.columns import column_choice
+from divcap.data.conversations import as_plain_row, conversation_key
 from divcap.data.fields import (
     Layout,
     RowError,
@@ -17,14 +18,17 @@ from divcap.data.fields import (
     layout_of,
 )
 from divcap.data.matching import has_media_extension, stem_of
-from divcap.data.records import Record
+from divcap.data.records import YOUTUBE_CLIP, Record, Span
 from divcap.data.results import check_format
 from divcap.data.row_numbers import RowNumbers
+from divcap.data.times import TimedCaption, has_start_column, timed_captions, unusable_time
 from divcap.errors import name_a_few
 from divcap.results import NOTHING_TO_DESCRIBE
 
 # Rows of one video that differ in one of these columns describe different footage, or are different systems'.
-_DIVIDING_KEYS = ("clipid", "clipname", "segment", "start", "starttime", "model", "system")
+_FOOTAGE_KEYS = ("clipid", "clipname", "segment", "start", "starttime")
+_SYSTEM_KEYS = ("model", "system")
+_YOUTUBE_ID_CHARS = 11
 
 
 @dataclass
@@ -32,12 +36,21 @@ class _Video:
     id: str
     split: str | None
     aliases: dict[str, None] = field(default_factory=dict)
-    # Per scene, (rank, caption) pairs.
-    scenes: dict[str, list[tuple[float, str]]] = field(default_factory=dict)
+    # Per scene, each caption's rank, text and span.
+    scenes: dict[str, list[tuple[float, str, Span | None]]] = field(default_factory=dict)
     error: str | None = None
     source: str | None = None
     # The first value seen in each dividing column.
     divisions: dict[str, Any] = field(default_factory=dict)
+    # Its row has a start, an end and what it was cut from, so they may be times in that source.
+    may_be_cut: bool = False
+
+    def ranked(self) -> list[TimedCaption]:
+        ordered = (sorted(entries, key=lambda entry: entry[0]) for entries in self.scenes.values())
+        return [(caption, span) for entries in ordered for _, caption, span in entries]
+
+    def spans(self) -> set[Span]:
+        return {span for entries in self.scenes.values() for *_, span in entries if span}
 
 
 class Collector:
@@ -54,6 +67,7 @@ class Collector:
         self._replaced: dict[str, None] = {}
         self._mixed: dict[str, dict[str, None]] = {}
         self._blank: dict[str, None] = {}
+        self._backwards: dict[str, None] = {}
         self._foreign_rows = 0
         self._row_numbers = RowNumbers()
 
@@ -62,6 +76,7 @@ class Collector:
         self._remarks[message] = None
 
     def add(self, row: dict[str, Any]) -> None:
+        row = self._with_plain_captions(row)
         layout = layout_of(tuple(row), self.predicted)
         is_result = "signature" in row or isinstance(row.get("format"), int)
         if is_result:
@@ -99,24 +114,60 @@ class Collector:
             video.source = str(source)
 
         scene = str(layout.get(row, "scene") or 0)
-        captions = _captions(row, layout)
+        is_whole = _is_msvd(row, layout) or (is_result and layout.get(row, "scene") is None)
+        captions = self._captions(video, row, layout, is_whole or not self.need_captions)
+        is_timed = any(span for _, span in captions)
         if not is_result:
-            self._note_divisions(video, row, layout)
+            self._note_divisions(video, row, layout, is_timed)
             self._row_numbers.see(row, layout, names)
         if is_result and "captions" in row:
             # A resumed run appends its second try at a video, which replaces the first.
             if video.scenes.pop(scene, None):
                 self._replaced[video.id] = None
-        elif len(captions) > 1 and scene in video.scenes:
+        elif len(captions) > 1 and scene in video.scenes and not is_timed:
             self._repeated[video.id] = None
-        if error is not None and not any(captions):
+        if error is not None and not any(caption for caption, _ in captions):
             video.error = str(error)
         else:
             rank = _rank(layout.get(row, "rank"))
-            video.scenes.setdefault(scene, []).extend((rank, caption) for caption in captions)
+            video.scenes.setdefault(scene, []).extend((rank, *timed) for timed in captions)
 
-    def _note_divisions(self, video: _Video, row: dict[str, Any], layout: Layout) -> None:
-        for name in _DIVIDING_KEYS:
+    def _with_plain_captions(self, row: dict[str, Any]) -> dict[str, Any]:
+        """A row that has its captions in a conversation or a list of events, with them under a usual name."""
+        if layout_of(tuple(row), self.predicted).captions:
+            return row
+        if key := conversation_key(row):
+            row, answers = as_plain_row(row, key)
+            if answers > 1:
+                self.remark("of several answers in one conversation, only the first was read")
+            return row
+        events = next((key for key, value in row.items() if _holds_captions(value)), None)
+        return row if events is None else {("captions" if key == events else key): row[key] for key in row}
+
+    def _captions(
+        self, video: _Video, row: dict[str, Any], layout: Layout, is_whole: bool
+    ) -> list[TimedCaption]:
+        """With `is_whole`, the row's times are not those of its captions."""
+        if is_whole:
+            found: list[TimedCaption] = [
+                (text, None) for key in layout.captions for text in as_captions(row[key])
+            ]
+        else:
+            found = timed_captions(row, layout)
+            if key := unusable_time(row, layout):
+                self.remark(f"{key!r} was not used: a caption's span needs a start and an end, in seconds")
+        if len(layout.captions) > 1:
+            # With a column per caption, a blank cell means that the video has fewer captions.
+            found = [timed for timed in found if timed[0]] or found[:1]
+        usable = [(caption, span) for caption, span in found if span is None or span[0] < span[1]]
+        if len(usable) < len(found):
+            self._backwards[video.id] = None
+        if (video.source or YOUTUBE_CLIP.fullmatch(stem_of(video.id))) and has_start_column(layout):
+            video.may_be_cut = True
+        return usable
+
+    def _note_divisions(self, video: _Video, row: dict[str, Any], layout: Layout, is_timed: bool) -> None:
+        for name in _SYSTEM_KEYS if is_timed else _FOOTAGE_KEYS + _SYSTEM_KEYS:
             if name in layout.key_of and (value := layout.get(row, name)) is not None:
                 key = layout.key_of[name]
                 if key != layout.ids[0] and video.divisions.setdefault(name, value) != value:
@@ -134,21 +185,27 @@ class Collector:
         return known[-1]
 
     def records(self) -> list[Record]:
-        return [
-            Record(
+        keeps_times = not self._are_cut_clips()
+        records = []
+        for video in self._videos:
+            ranked = video.ranked()
+            record = Record(
                 id=video.id,
-                captions=tuple(
-                    caption
-                    for ranked in video.scenes.values()
-                    for _, caption in sorted(ranked, key=lambda pair: pair[0])
-                ),
+                captions=tuple(caption for caption, _ in ranked),
                 split=video.split,
                 aliases=tuple(alias for alias in video.aliases if alias != video.id),
                 error=None if video.scenes else video.error,
                 source=video.source,
+                spans=tuple(span for _, span in ranked) if keeps_times and video.spans() else (),
             )
-            for video in self._videos
-        ]
+            records.append(record)
+        return records
+
+    def _are_cut_clips(self) -> bool:
+        """Whether the file lists clips with the times at which they were cut from longer videos."""
+        return bool(self._videos) and all(
+            video.may_be_cut and len(video.spans()) == 1 for video in self._videos
+        )
 
     def warnings(self) -> list[str]:
         """Raises RowError if the ids seem to be row numbers."""
@@ -157,11 +214,17 @@ class Collector:
             found.append(f"{self._foreign_rows} rows in a language other than English were left out")
         if self._blank:
             found.append(f"the made-up captions of blank clips were left out: {name_a_few(self._blank)}")
+        if self._backwards:
+            found.append(
+                f"captions that do not end after they start were left out: {name_a_few(self._backwards)}"
+            )
+        if self._are_cut_clips():
+            found.append("each video has one start and end, which were taken for its place in its source")
         if self._repeated:
             found.append(f"captions listed under the same id twice were joined: {name_a_few(self._repeated)}")
         if self._replaced:
             found.append(f"of several results for one video, the last counts: {name_a_few(self._replaced)}")
-        if pooled := [video.id for video in self._videos if len(video.scenes) > 1]:
+        if pooled := [video.id for video in self._videos if len(video.scenes) > 1 and not video.spans()]:
             found.append(f"the scenes of a video were joined into one set of captions: {name_a_few(pooled)}")
         for key, names in self._mixed.items():
             found.append(f"rows that differ in {key!r} were joined under one id: {name_a_few(names)}")
@@ -176,7 +239,7 @@ class Collector:
 
 
 def _has_damaged_caption(video: _Video) -> bool:
-    return any(is_damaged(caption) for ranked in video.scenes.values() for _, caption in ranked)
+    return any(is_damaged(caption) for entries in video.scenes.values() for _, caption, _ in entries)
 
 
 def _names(row: dict[str, Any], layout: Layout) -> list[str]:
@@ -188,7 +251,7 @@ def _names(row: dict[str, Any], layout: Layout) -> list[str]:
     if not filled or (filled[0] != layout.ids[0] and is_vague(filled[0]) and "path" not in layout.key_of):
         raise RowError("the video id is empty")
     best = as_id(row[filled[0]])
-    if {"videoid", "start", "end", "description"} <= layout.key_of.keys() and len(filled) == 1:
+    if _is_msvd(row, layout) and len(filled) == 1:
         # MSVD names a clip by its YouTube id and the seconds it spans.
         span = [as_seconds(row[layout.key_of[name]]) for name in ("start", "end")]
         return ["_".join([best, *span])]
@@ -205,10 +268,17 @@ def _declared_aliases(row: dict[str, Any], layout: Layout) -> list[str]:
     return [] if value is None else [as_id(name) for name in (value if isinstance(value, list) else [value])]
 
 
-def _captions(row: dict[str, Any], layout: Layout) -> list[str]:
-    captions = [caption for key in layout.captions for caption in as_captions(row[key])]
-    # With a column per caption, a blank cell means that the video has fewer captions.
-    return ([caption for caption in captions if caption] or [""]) if len(layout.captions) > 1 else captions
+def _is_msvd(row: dict[str, Any], layout: Layout) -> bool:
+    """Its corpus has these very columns. A table of one's own says `video_id`, or has other ids."""
+    if not {"videoid", "start", "end", "description"} <= layout.key_of.keys():
+        return False
+    key = layout.key_of["videoid"]
+    return "workerid" in layout.key_of or (key.isalpha() and len(str(row[key])) == _YOUTUBE_ID_CHARS)
+
+
+def _holds_captions(value: Any) -> bool:
+    first = value[0] if isinstance(value, list) and value else None
+    return isinstance(first, dict) and bool(layout_of(tuple(first)).captions)
 
 
 def _rank(value: Any) -> float:

@@ -120,7 +120,7 @@ def as_id(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | int):
-        raise RowError(f"a video id must be text or a whole number, not {_sketch(value)}")
+        raise RowError(f"a video id must be text or a whole number, not {sketch(value)}")
     name = _unguarded(str(value).strip())
     if not name:
         raise RowError("the video id is empty")
@@ -132,14 +132,14 @@ def as_id(value: Any) -> str:
 def as_seconds(value: Any) -> str:
     """The start or end of an MSVD clip, as it stands in the clip's name."""
     if not (match := re.fullmatch(r"([0-9]+)(?:\.0)?", str(value).strip())):
-        raise RowError(f"a clip's start and end must be whole seconds, not {_sketch(value)}")
+        raise RowError(f"a clip's start and end must be whole seconds, not {sketch(value)}")
     return match[1]
 
 
 def as_split(value: Any) -> str | None:
     name = "" if value is None else str(value).strip().lower()
     if name and name not in SPLIT_OF_NAME:
-        raise RowError(f"unknown split {_sketch(value)}; use train, val or test")
+        raise RowError(f"unknown split {sketch(value)}; use train, val or test")
     return SPLIT_OF_NAME.get(name)
 
 
@@ -156,7 +156,7 @@ def _as_caption(value: Any) -> list[str]:
     if value is None:
         return [""]
     if not isinstance(value, str):
-        raise RowError(f"a caption must be text, not {_sketch(value)}")
+        raise RowError(f"a caption must be text, not {sketch(value)}")
     if len(value) > MAX_CAPTION_CHARS:
         raise RowError(f"a caption has {len(value):,} characters; the limit is {MAX_CAPTION_CHARS:,}")
     # An accent typed as a character of its own would make a different word.
@@ -187,6 +187,6 @@ def _unguarded(text: str) -> str:
     return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
 
 
-def _sketch(value: Any) -> str:
+def sketch(value: Any) -> str:
     text = repr(value)
     return text if len(text) <= 60 else f"{text[:57]}..."

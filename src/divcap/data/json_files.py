@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from divcap.data.collector import Collector
+from divcap.data.conversations import conversation_key
 from divcap.data.fields import Layout, RowError, as_id, layout_of, plain_name
 from divcap.data.matching import has_media_extension
 from divcap.data.records import SPLIT_OF_NAME
@@ -17,7 +18,17 @@ _START = re.compile(r"\s*+(?:(?://|#|/\*).*\n\s*+)*+(?:\{\s*[\"'}]|\[\s*(?:[\[{\
 _NOT_SPACE = re.compile(r"\S")
 _STRING_OR_BRACE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}]')
 _MOST_COLUMNS = 500
-_WRAPPERS = ("annotations", "sentences", "results", "predictions", "data", "captions", "images", "videos")
+_WRAPPERS = (
+    "annotations",
+    "sentences",
+    "results",
+    "predictions",
+    "data",
+    "captions",
+    "images",
+    "videos",
+    "database",
+)
 
 
 class _Object(dict[str, Any]):
@@ -190,6 +201,8 @@ def _layout(value: dict[str, Any]) -> Layout:
 
 
 def _is_row(value: dict[str, Any]) -> bool:
+    if len(value) <= _MOST_COLUMNS and conversation_key(value):
+        return True
     layout = _layout(value)
     name = value[layout.ids[0]] if layout.ids else None
     if layout.ids and plain_name(layout.ids[0]) != "name":

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from statistics import mode
 
@@ -17,12 +17,15 @@ _DELIMITERS = "\t,;|"
 _LINES_TO_FIND_A_HEADER = 50
 # An id and its delimiter. An id with spaces is believed before a tab, or if it ends like a file name.
 _FIRST_CELL = re.compile(r'\s*+(?:"[^"]*"|[^\t]*(?=\t)|[^\s,;|]+|[^,;|]+\.\w{2,4}) *([\t,;|])')
+_MOMENT = re.compile(r"\s*+(?P<video>\S++)\s++(?P<start>[\d.,:]++)\s++(?P<end>[\d.,:]++)\s*+##")
 _NEVER_IDS = ("split", "subset", "partition", "rank", "score", "language", "lang", "index", "unnamed0")
 _ADD_A_HEADER = "add a header row that names the columns 'id' and 'caption'"
 
 
 def read_table(path: Path, text: str, collector: Collector) -> None:
     lines = text.split("\n")
+    if _read_moments(path, lines, collector):
+        return
     if found := _find_header(lines, collector.need_captions):
         index, delimiter = found
         (header_line, header), *rows = parse(path, lines, index, delimiter, collector)
@@ -58,6 +61,23 @@ def read_table(path: Path, text: str, collector: Collector) -> None:
             collector.add(row | {key: unpack_cell(row[key]) for key in layout.captions})
         except RowError as error:
             raise InputError(path, str(error), line) from error
+
+
+def _read_moments(path: Path, lines: list[str], collector: Collector) -> bool:
+    """Reads lines of `ID START END##caption`, as in Charades-STA. False if the file is not of that kind."""
+    content = [(index + 1, line) for index, line in _content(lines) if not is_comment(line)]
+    opening = content[:_LINES_TO_FIND_A_HEADER]
+    if 2 * sum(bool(_MOMENT.match(line)) for _, line in opening) <= len(opening):
+        return False
+    rows = dropwhile(lambda row: "##" not in row[1], content)
+    for number, line in rows:
+        try:
+            if not (found := _MOMENT.match(line)):
+                raise RowError("expected a video id, a start and an end, then ## and a caption")
+            collector.add(found.groupdict() | {"caption": line[found.end() :]})
+        except RowError as error:
+            raise InputError(path, str(error), number) from error
+    return True
 
 
 def _find_header(lines: list[str], need_captions: bool) -> tuple[int, str] | None:

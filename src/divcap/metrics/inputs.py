@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from divcap.data import Record, match_records, read_annotations
@@ -54,13 +54,14 @@ def load_references(source: Source, notes: Notes, split: str | None = None) -> t
     """The videos that have a reference, without their empty captions, and how many of those there were."""
     kept, emptied, count = [], [], 0
     for record in load(source, notes, split):
-        captions = tuple(filter(has_words, record.captions))
+        usable = record.keeping(has_words)
+        captions = usable.captions
         if len(captions) < len(record.captions) or not captions:
             count += len(record.captions) - len(captions)
             emptied.append(record.id)
         if captions:
             _check_size(record, "references", MAX_REFERENCES_PER_VIDEO)
-            kept.append(replace(record, captions=captions))
+            kept.append(usable)
     notes.about(emptied, "videos with empty references, which were left out")
     if not kept:
         raise DivcapError("there are no reference captions to score against")

@@ -21,6 +21,7 @@ from divcap.metrics.meaning import Embedder, meaning
 from divcap.metrics.meteor import MeteorError, meteor_statistics
 from divcap.metrics.meteor import meteor as meteor_score
 from divcap.metrics.sentence_scores import SentenceScores, aggregate, score_sets
+from divcap.metrics.spans import by_span
 from divcap.metrics.statistics import FEWEST_FOR_INTERVAL, FEWEST_FOR_SIGNIFICANCE
 from divcap.progress import SILENT, Progress
 
@@ -43,7 +44,8 @@ def evaluate(
     """Score each video's captions, best first, against its references.
 
     Captions are given as a file or folder, a mapping of id to captions, or a list of `CaptionSet`s. Videos on
-    one side only are not scored; the result's `coverage` and `warnings` name them.
+    one side only are not scored; the result's `coverage` and `warnings` name them. Where both sides have
+    times, each span of the references is scored as a video of its own.
 
     Args:
         split: the part of the references to use: "train", "val" or "test".
@@ -62,6 +64,7 @@ def evaluate(
     if baseline is not None:
         systems["baseline captions"] = load(baseline, notes, predicted=True)
     records, empty_references = load_references(references, notes, split)
+    records, systems = by_span(records, systems, notes)
     pairings = [pair(system, records, notes, label) for label, system in systems.items()]
     scored = sorted(set.intersection(*(set(pairing.sets) for pairing in pairings)))
     if baseline is not None and len(scored) < 2:
