@@ -5,27 +5,29 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from divcap.data import Record, check_splits, match_records, read_annotations
+from divcap.data.locations import fingerprint
+from divcap.data.records import Span, name_of_part
 from divcap.data.text_files import read_text
 from divcap.errors import InputError, name_a_few
 from divcap.modules.fusion import fuse
 from divcap.modules.inputs import VideoFeatures
 from divcap.pretrained import DEFAULT_OBJECTS
-from divcap.pretrained.encoders import EncoderChoice
-from divcap.pretrained.job import EmbeddingJob
+from divcap.pretrained.encoders import Encoder, EncoderChoice
 from divcap.progress import Progress
 from divcap.storage.code import code_digest
-from divcap.storage.feature_store import FeatureSource, FeatureStore, MissingFeatures
+from divcap.storage.feature_store import FeatureSource, FeatureStore, MissingFeatures, StoreEntry
 from divcap.storage.files import cache_folder
 from divcap.storage.foreign import open_features
-from divcap.storage.streams import StreamInfo
+from divcap.storage.streams import FrameFeatures, StreamInfo
 from divcap.text.tokens import tokenize
 from divcap.training.media import find_media
 from divcap.training.recipe import Recipe
 from divcap.training.splits import source_of, split_records
-from divcap.video import IsolatedDecoder
-from divcap.video.loop import Part, run_job, tracked
+from divcap.video import Frames, IsolatedDecoder
+from divcap.video.loop import Job, Part, run_job, tracked
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,34 @@ class Sources:
     like: Mapping[str, StreamInfo] = field(default_factory=dict)
 
 
+class _Footage(NamedTuple):
+    """What some captions describe: a whole video, or a span of it."""
+
+    path: str
+    span: Span | None
+
+    def cache_entry(self) -> StoreEntry:
+        if self.span is None:
+            return FeatureStore.entry_for(self.path)
+        return FeatureStore.entry_for(name_of_part(fingerprint(self.path), self.span), is_file=False)
+
+
+@dataclass(frozen=True)
+class _Embedding(Job[_Footage, Frames, FrameFeatures]):
+    encoder: Encoder
+    decoder: IsolatedDecoder
+
+    def prepare(self, video: _Footage) -> list[Frames]:
+        return [self.decoder.sample(video.path, self.encoder.frame_spec, *video.span or ())]
+
+    def finish(self, group: Sequence[Frames]) -> list[FrameFeatures]:
+        return [self.encoder.embed(frames) for frames in group]
+
+
 @dataclass(frozen=True, eq=False)
 class Video:
+    """A span with captions of its own counts as a video, and has no `path`."""
+
     id: str
     captions: tuple[str, ...]
     features: VideoFeatures
@@ -93,7 +121,8 @@ def load_dataset(sources: Sources, recipe: Recipe, device: str, progress: Progre
     _, *held_out = split_records(list(records.values()), recipe, sources.captions)
     barred = {source_of(record) for part in held_out for record in part if recipe.hold_out_sources}
     taken = [record for record in listed if record.split in ("val", "test")]
-    taken += [record for record in records.values() if record.split not in ("val", "test")]
+    at_hand = match_records(listed, list(dict.fromkeys(footage.path for footage in records)))
+    taken += [record for record in at_hand if record and record.split not in ("val", "test")]
     lone = [captions for path in sources.text for captions in _read_lone(path, taken, barred, progress)]
 
     videos, streams = _with_features(records, store, keys, recipe, sources.like, device, progress)
@@ -128,7 +157,7 @@ def _locate(
 
 
 def _with_features(
-    records: dict[str, Record],
+    records: dict[_Footage, Record],
     store: FeatureSource | None,
     keys: dict[str, str],
     recipe: Recipe,
@@ -137,7 +166,8 @@ def _with_features(
     progress: Progress,
 ) -> tuple[dict[Record, Video], dict[str, StreamInfo]]:
     """Those that can be read, and the streams that the recipe uses."""
-    choices, paths = [replace(c, like=like.get(c.stream)) for c in encoder_choices(recipe)], list(records)
+    choices = [replace(choice, like=like.get(choice.stream)) for choice in encoder_choices(recipe)]
+    readable = list(records)
     stores: dict[str, FeatureSource] = {}
     if store:
         _check_streams(store, recipe, progress)
@@ -146,12 +176,13 @@ def _with_features(
         for choice in choices:
             choice.check()
         for choice in choices:
-            stores[choice.stream], paths = _extract(paths, choice, device, progress)
+            stores[choice.stream], readable = _extract(readable, choice, device, progress)
     videos, lacking = {}, []
-    for path in paths:
-        record = records[path]
+    for footage in readable:
+        record = records[footage]
+        key, path = (footage.cache_entry().key, "") if footage.span else (keys[footage.path], footage.path)
         try:
-            videos[record] = Video(record.id, record.captions, _features(stores, keys[path], recipe), path)
+            videos[record] = Video(record.id, record.captions, _features(stores, key, recipe), path)
         except MissingFeatures as error:
             lacking.append(error)
     if lacking and not videos:
@@ -208,8 +239,8 @@ def _usable(
     sources: Sources,
     progress: Progress,
     wanted: Callable[[Record], bool],
-) -> dict[str, Record]:
-    """Each video's record, for those that have words and are `wanted`."""
+) -> dict[_Footage, Record]:
+    """The record of each video or span, for those that have words and are `wanted`."""
     place = sources.features or sources.videos
     pairs = {path: record for path, record in zip(paths, match_records(listed, paths), strict=True) if record}
     if not pairs:
@@ -217,11 +248,7 @@ def _usable(
         cause = f"names no video in {place}: it has {name_a_few(names)}, and there are {name_a_few(files)}"
         raise InputError(sources.captions, cause)
     found = set(pairs.values())
-    usable = {
-        path: Record(record.id, _with_words(record.captions), record.split, source=record.source)
-        for path, record in pairs.items()
-        if wanted(record)
-    }
+    usable = {path: record.keeping(tokenize) for path, record in pairs.items() if wanted(record)}
     left_out = {
         f"captioned videos are not in {place}": [r.id for r in listed if r not in found and wanted(r)],
         "videos have no captions": [Path(path).name for path in paths if path not in pairs],
@@ -232,7 +259,19 @@ def _usable(
             progress.warn(f"{len(names)} {problem} and are left out: {name_a_few(names)}")
     if empty := sum(len(pairs[path].captions) - len(record.captions) for path, record in usable.items()):
         progress.warn(f"{empty} empty captions are left out")
-    return {path: record for path, record in usable.items() if record.captions}
+    if sources.features and (timed := [record.id for record in usable.values() if record.spans]):
+        raise InputError(
+            sources.captions,
+            f"has captions for parts of {name_a_few(timed)}, but stored features describe whole videos; "
+            "give --videos, or leave the times out",
+        )
+    return {
+        # The spans of one video share a source, and so are held out together.
+        _Footage(path, span): replace(part, aliases=(), source=source_of(record))
+        for path, record in usable.items()
+        if record.captions
+        for span, part in zip(record.by_span(), record.parts(), strict=True)
+    }
 
 
 def _with_words(captions: Sequence[str]) -> tuple[str, ...]:
@@ -266,9 +305,9 @@ def _read_lone(
 
 
 def _extract(
-    paths: list[str], choice: EncoderChoice, device: str, progress: Progress
-) -> tuple[FeatureStore, list[str]]:
-    """The cached store of one stream, brought up to date, and those of `paths` that can be read."""
+    wanted: list[_Footage], choice: EncoderChoice, device: str, progress: Progress
+) -> tuple[FeatureStore, list[_Footage]]:
+    """The cached store of one stream, brought up to date, and those of `wanted` that can be read."""
     encoder, name = choice.load(device), choice.stream
     stream = encoder.stream
     settings: tuple[object, ...] = (stream.fingerprint, stream.preprocessing, stream.precision, stream.frames)
@@ -276,15 +315,15 @@ def _extract(
     settings += (code_digest("divcap.pretrained.encoders", "divcap.video.worker"),)
     folder = cache_folder() / "features" / hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
     store = FeatureStore.create(folder, {name: stream})
-    missing = [path for path in paths if not store.has(path, name)]
+    missing = [footage for footage in wanted if not store.has(footage.cache_entry(), name)]
     unreadable, label = set(), "extracting" if name == "appearance" else f"extracting {name}"
     with IsolatedDecoder() as decoder:
-        events = tracked(run_job(EmbeddingJob(encoder, decoder), missing), label, len(missing), progress)
+        events = tracked(run_job(_Embedding(encoder, decoder), missing), label, len(missing), progress)
         for event in events:
             if isinstance(event, Part):
-                store.add(event.video, {name: event.outcome.features})
+                store.add(event.video.cache_entry(), {name: event.outcome})
             elif event.error:
                 progress.warn(f"{event.error}; it is left out")
                 unreadable.add(event.video)
     # The cache may remember the same weights under another name.
-    return FeatureStore(folder, {name: stream}), [path for path in paths if path not in unreadable]
+    return FeatureStore(folder, {name: stream}), [footage for footage in wanted if footage not in unreadable]
