@@ -88,7 +88,9 @@ class CaptionSet:
     `pictures_digest` covers its pictures alone, and so stays the same when the file is retagged or remuxed.
 
     `min_score` is the bar that was in force when the set was made: a caption that scores less is doubtful.
-    It is None if the model's scores were not fitted to truth labels.
+    It is None if the model's scores were not fitted to truth labels. `trigger_words` stand before every
+    caption. `corrections_key` ties the set to a person's corrections. `is_missing` is set by an export that
+    looked for the video and did not find it.
     """
 
     id: str
@@ -114,11 +116,19 @@ class CaptionSet:
     fingerprint: str | None = field(default=None, compare=False)
     min_score: float | None = field(default=None, compare=False)
     pictures_digest: str | None = field(default=None, compare=False)
+    trigger_words: str = field(default="", compare=False)
+    corrections_key: str | None = field(default=None, compare=False)
+    is_missing: bool = field(default=False, compare=False)
 
     @property
     def is_accepted(self) -> bool:
         """Whether a person has reviewed these captions and accepted them."""
         return self.extra.get("review") == "accepted"
+
+    @property
+    def is_rejected(self) -> bool:
+        """Whether a person has dropped all of its captions."""
+        return not self.captions and self.extra.get("review") in ("accepted", "edited")
 
     def is_doubtful(self, caption: Caption) -> bool:
         """Whether `caption` scores under the bar, and no person has written or accepted it."""
@@ -156,6 +166,9 @@ class CaptionSet:
             "scene_count": self.scene_count,
             "fingerprint": self.fingerprint,
             "pictures_digest": self.pictures_digest,
+            "trigger_words": self.trigger_words or None,
+            "corrections_key": self.corrections_key,
+            "is_missing": self.is_missing or None,
         }
         speech = None if self.speech is None else _dicts(self.speech)
         picture = self.picture and self.picture.to_dict()

@@ -194,7 +194,7 @@ def test_converting_gives_what_captioning_would(divcap, videos, name):
 def test_converting_to_files(divcap, videos, tmp_path):
     divcap("caption", "v", "-o", "out.jsonl")
     assert divcap("convert", "out.jsonl", "--format", "vtt", "-o", "subs").status == 0
-    assert sorted(file.name for file in (tmp_path / "subs").iterdir()) == [f"{v.stem}.vtt" for v in videos]
+    assert sorted(file.name for file in tmp_path.glob("subs/[!.]*")) == [f"{v.stem}.vtt" for v in videos]
     (tmp_path / "out.csv").write_text("mine")
     assert divcap("convert", "out.jsonl", "-o", "out.csv").status == 2
     assert (tmp_path / "out.csv").read_text() == "mine"
@@ -207,7 +207,7 @@ def test_a_sidecar_with_nowhere_to_go_costs_only_itself(divcap, videos, tmp_path
     divcap("caption", "v", "-o", "out.jsonl")
     results = tmp_path / "out.jsonl"
     results.write_text(results.read_text().replace("/v/clip0000", f"/{folder}/clip0000"))
-    run = divcap("convert", results, "--format", "musubi")
+    run = divcap("convert", results, "--format", "musubi", "--include-missing")
     assert (run.status, cause in run.err) == (1, True)
     assert sorted(tmp_path.rglob("*.txt")) == [video.with_suffix(".txt") for video in videos[1:]]
 

@@ -110,8 +110,8 @@ def test_a_rerun_keeps_edits_and_takes_up_corrections(divcap, fake_model, reel):
     changes = [(rewritten, (Caption("on the page", 1.0),)), (emptied, ())]
     corrections.add(Change("edit", tuple(replace(corrections.entry_for(r), captions=c) for r, c in changes)))
     assert divcap("clips", reel, "-o", "set").status == 0
-    assert [Path("set", name).read_text() for name in names("*.txt")] == ["by hand", "on the page\n"]
-    assert reasons()[-1] == "uncaptioned" and len(names()) == 2
+    assert [Path("set", name).read_text() for name in names("*.txt")] == ["by hand\n", "on the page\n"]
+    assert reasons()[-1] == "rejected" and len(names()) == 2
 
 
 def test_length_rate_and_size(divcap, fake_model, tmp_path):

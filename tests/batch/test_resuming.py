@@ -9,6 +9,7 @@ from clips import shot, write_video
 
 from divcap import Caption, CaptionSet
 from divcap.batch.journal import Journal
+from divcap.batch.resuming import resume
 from divcap.data import read_annotations, read_results
 from divcap.errors import InputError, ModelError
 from divcap.export import render
@@ -17,7 +18,9 @@ pytestmark = pytest.mark.usefixtures("fake_model")
 
 
 def outputs(folder):
-    return {f: f.read_bytes() for f in folder.rglob("*") if f.is_file() and f.suffix != ".mp4"}
+    return {
+        f: f.read_bytes() for f in folder.rglob("*") if f.is_file() and f.suffix not in (".mp4", ".sqlite")
+    }
 
 
 @pytest.mark.parametrize(
@@ -54,7 +57,7 @@ def test_a_file_torn_at_any_byte_is_mended(tmp_path, monkeypatch):
     for torn in [whole[:size] + padding for size in range(len(whole) + 1) for padding in (b"", b"\0" * 8)]:
         path.write_bytes(torn)
         with Journal(path, "s") as journal:
-            done, _ = journal.resume({"/a", "/b"}, lambda scene: True)
+            done = resume(journal, ["/a", "/b"]).done
             assert len(done) >= torn.count(b"\n")
             journal.add([result for result in results if result.path not in done])
         assert path.read_bytes() == whole

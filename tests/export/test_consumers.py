@@ -38,7 +38,7 @@ def convert(divcap):
 def test_a_blank_clip_gets_no_sidecar_cue_or_training_caption(convert, name):
     run = convert([result("dog.mp4"), result("black.mp4", warnings=(BLACK,))], f"--format {name}")
     written = run.out + "".join(
-        file.name * ("mp4" not in file.name) + file.read_text() for file in Path("v").iterdir()
+        file.name * ("mp4" not in file.name) + file.read_text() for file in Path("v").glob("[!.]*")
     )
     assert (run.status, "about dog" in written, "black" in written) == (0, True, False)
     assert f"blank, and given no {name} caption: 1" in run.err
@@ -105,8 +105,7 @@ def test_a_slash_means_a_folder(convert, options, file):
 def test_a_prefix_is_never_doubled(divcap):
     once = with_prefix(result("a.mp4"), "ohwx")
     assert with_prefix(once, " ohwx") == with_prefix(replace(once, signature="s"), "ohwx") == once
-    both = with_prefix(once, "film")
-    assert with_prefix(both, "ohwx") == both
+    assert with_prefix(once, "film") == with_prefix(result("a.mp4"), "film") != once
 
 
 def test_pycocotools_finds_a_numbered_video(convert):

@@ -36,7 +36,7 @@ def test_scenes_read_back_on_their_frames(divcap, fake_model, tmp_path, rate, ti
     divcap("caption", "a b.mov", "--scenes", "-o", "r.jsonl")
     zero = otio.opentime.from_timecode(timecode, float(rate)).value
     for name, options in [("r.otio", {}), ("r.edl", {"rate": float(rate)})]:
-        assert divcap("convert", "r.jsonl", "-o", name).status == 0
+        assert divcap(*CONVERT, "r.jsonl", "-o", name).status == 0
         clips = list(otio.adapters.read_from_file(name, **options).find_clips())
         spans = [(clip.source_range.start_time.value - zero, clip.duration().value) for clip in clips]
         assert spans == [(0, 17), (17, 19)] and clips[0].duration().rate == float(rate)
@@ -50,6 +50,10 @@ def test_scenes_read_back_on_their_frames(divcap, fake_model, tmp_path, rate, ti
     assert (
         event.split()[4] == timecode and f"* LOC: 00:00:00{timecode[8]}17 GREEN" in Path("r.edl").read_text()
     )
+
+
+# These results have no video files.
+CONVERT = ("convert", "--include-missing")
 
 
 def scenes(path="/a.mov", rate="30000/1001"):
@@ -66,7 +70,7 @@ def test_a_caption_stays_one_marker(divcap, tmp_path):
     for name, adapter, case in [("otio", "otio_json", str), ("edl", "cmx_3600", str.upper)]:
         options = {"rate": 25} if name == "edl" else {}
         timeline = otio.adapters.read_from_string(
-            divcap("convert", "r.jsonl", "--format", name).out, adapter, **options
+            divcap(*CONVERT, "r.jsonl", "--format", name).out, adapter, **options
         )
         markers = [marker.name for clip in timeline.video_tracks()[0] for marker in clip.markers]
         assert markers == [case(TEXT.replace("\n", " ")), case("A cat sits."), case("Said: Hello.")]
@@ -77,7 +81,7 @@ def test_sound_lies_under_the_pictures_that_have_any(divcap, fake_model, tmp_pat
     write_with_tone(tmp_path / "b.mkv", textured(1, 10) + textured(2, 20), (0, 1), 3)
     divcap("caption", ".", "--scenes", "-o", "r.jsonl")
     pictures, sound = otio.adapters.read_from_string(
-        divcap("convert", "r.jsonl", "--format", "otio").out
+        divcap(*CONVERT, "r.jsonl", "--format", "otio").out
     ).tracks
     assert sound.kind == "Audio" and [item.schema_name() for item in sound] == ["Gap", "Clip", "Clip"]
     assert [item.source_range for item in sound] == [clip.source_range for clip in pictures]
@@ -86,7 +90,7 @@ def test_sound_lies_under_the_pictures_that_have_any(divcap, fake_model, tmp_pat
 
 def test_an_edl_names_each_event_s_channels(divcap, tmp_path):
     results = [result(f"/{n}.mov", "A dog.", frame_rate="25", sound_channels=n) for n in (0, 1, 2, 6, None)]
-    text = divcap("convert", write_results(tmp_path / "r.jsonl", results), "--format", "edl").out
+    text = divcap(*CONVERT, write_results(tmp_path / "r.jsonl", results), "--format", "edl").out
     assert [line.split()[2] for line in text.splitlines() if line[:1] == "0"] == ["V", "B", *["AA/V"] * 3]
     tracks = otio.adapters.read_from_string(text, "cmx_3600", rate=25).tracks
     assert {track.name: len(list(track.find_clips())) for track in tracks} == {"V": 5, "A1": 4, "A2": 3}
@@ -94,7 +98,7 @@ def test_an_edl_names_each_event_s_channels(divcap, tmp_path):
 
 def test_kdenlive_finds_captions_and_speech_in_comments_each_on_its_own_frame(divcap, tmp_path):
     results = [replace(scenes()[1], video_seconds=10.01), *scenes("/b.mov")]
-    run = divcap("convert", write_results(tmp_path / "r.jsonl", results), "--format", "otio")
+    run = divcap(*CONVERT, write_results(tmp_path / "r.jsonl", results), "--format", "otio")
     timeline = otio.adapters.read_from_string(run.out)
     clip = timeline.tracks[0][0]
     assert [marker.comment for marker in clip.markers] == ["A cat sits.", "Said: Hello."]
@@ -107,7 +111,7 @@ def test_only_the_video_whose_rate_varies_gets_a_warning(divcap, fake_model, tmp
     write_video(tmp_path / "steady.mp4", textured(1, 20), fps=10)
     write_video(tmp_path / "phone.mp4", textured(1, 20), times=[n / 10 + (n > 9) for n in range(20)])
     divcap("caption", ".", "-o", "r.jsonl")
-    warning = divcap("convert", "r.jsonl", "-o", "r.otio").err
+    warning = divcap(*CONVERT, "r.jsonl", "-o", "r.otio").err
     assert "phone.mp4 has a variable frame rate" in warning and "steady" not in warning
 
 
@@ -131,13 +135,13 @@ def test_a_varying_rate_is_found_without_reading_all_of_a_long_video(tmp_path, m
 )
 def test_what_an_edl_cannot_place_is_refused(divcap, tmp_path, results, message):
     results = [replace(each, scene=number) for number, each in enumerate(results)]
-    run = divcap("convert", write_results(tmp_path / "r.jsonl", results), "-o", "r.edl")
+    run = divcap(*CONVERT, write_results(tmp_path / "r.jsonl", results), "-o", "r.edl")
     assert run.status and message in run.err and not Path("r.edl").exists()
 
 
 @pytest.mark.skipif(not shutil.which("exiftool"), reason="needs exiftool")
 def test_exiftool_reads_the_sidecar(divcap, tmp_path):
-    divcap("convert", write_results(tmp_path / "r.jsonl", scenes(tmp_path / "a.mov")), "--format", "xmp")
+    divcap(*CONVERT, write_results(tmp_path / "r.jsonl", scenes(tmp_path / "a.mov")), "--format", "xmp")
     (tags,) = json.loads(subprocess.check_output(["exiftool", "-j", "-struct", "-n", "a.xmp"]))
     assert tags["Description"] == TEXT.replace("\n", " ") + ". A cat sits." and tags["Subject"] == ["dog"]
     assert tags["StartTimecode"] == {"TimeFormat": "2997DropTimecode", "TimeValue": "01;00;00;00"}
@@ -151,7 +155,7 @@ def test_exiftool_reads_the_sidecar(divcap, tmp_path):
 @pytest.mark.parametrize("output", [(), ("-o", "a.xmp")])
 def test_only_our_own_untouched_sidecar_is_replaced(divcap, tmp_path, output):
     write_results(tmp_path / "r.jsonl", scenes(tmp_path / "a.mov"))
-    call, sidecar = ("convert", "r.jsonl", "--format", "xmp", "--overwrite", *output), tmp_path / "a.xmp"
+    call, sidecar = (*CONVERT, "r.jsonl", "--format", "xmp", "--overwrite", *output), tmp_path / "a.xmp"
     divcap(*call)
     assert divcap(*call, "--prefix", "ohwx").status == 0 and "ohwx" in sidecar.read_text()
     rated = sidecar.read_text().replace("<dc:subject>", "<xmp:Rating>5</xmp:Rating><dc:subject>")

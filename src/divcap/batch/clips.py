@@ -1,47 +1,58 @@
-"""From footage to a training set: measure the shots, choose, cut, caption, and write what a trainer reads.
+"""From footage to a training set, in three jobs: measure the shots, cut those chosen, caption the clips.
 
 The set's hidden `.divcap` folder has the journals of measuring and captioning, the clips that are being
-written, and those that were taken out of the set. A clip's name ends in a hash of all that decides its
-content, so a clip that exists is done.
+written, and those that are out of the set. A clip's name ends in a hash of all that decides its content, so
+a clip that exists is done. `export.training_set` then applies a person's review.
 """
 
 import hashlib
-import json
 import re
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from divcap.batch.cluster import start_worker
+from divcap.batch.inheritance import SetAside, has_work, holds_work_of, inherited
 from divcap.batch.jobs.cutting import Cuts, Cutting
 from divcap.batch.jobs.measuring import Measuring
-from divcap.batch.journal import Journal, OtherSettings
+from divcap.batch.journal import Journal
+from divcap.batch.resuming import Rules, resume, saved_by_video
+from divcap.batch.shot_history import link
 from divcap.batch.shots import ClipOptions, Shot, choose
 from divcap.batch.summary import Summary
 from divcap.batch.workers import JobFactory, Setup
-from divcap.data import iter_results
 from divcap.data.corrections import Corrections
 from divcap.data.locations import fingerprint
-from divcap.errors import InputError, UsageError
-from divcap.export import FORMATS, Destination, Format, with_prefix
-from divcap.export.advice import advise
-from divcap.export.plain import write_jsonl
-from divcap.inference.job import failure, results_of
+from divcap.data.trigger_words import with_trigger_words
+from divcap.errors import InputError, UsageError, VideoError, name_a_few
+from divcap.export import Format
+from divcap.export.selection import Selection
+from divcap.export.training_set import (
+    FAILED_FOOTAGE,
+    MANIFEST,
+    Output,
+    SetFolder,
+    SetSummary,
+    clip_name,
+    is_manifest,
+)
 from divcap.progress import SILENT, Progress
 from divcap.results import CaptionSet
-from divcap.storage.files import write_atomically
 from divcap.storage.locks import exclusive
-from divcap.video.loop import Part, Task, by_video, tracked
+from divcap.storage.protected import SET_ASIDE_SUFFIX
+from divcap.video import FrameSpec, IsolatedDecoder
+from divcap.video.frames import DAMAGED
+from divcap.video.loop import Part, Task, tracked
 
-MANIFEST = "manifest.jsonl"
-
-_CLIP_NAME = re.compile(r".+-\d{4,}-([0-9a-f]{10})\.mp4")
 # `datasets` would take these words in a file's name for a split, though not with a capital.
 _SPLIT_WORD = re.compile(r"(?<![^\W\d_])(?:train|val|dev|test|eval)")
+_OUR_FIELDS = ("shot",)
+
+ResultsJob = JobFactory[str, Task, CaptionSet]
 
 
 class TrainingSet:
@@ -56,60 +67,92 @@ class TrainingSet:
         overwrite: bool = False,
         progress: Progress = SILENT,
     ) -> None:
-        self.folder, self.summary, self.shots = folder.resolve(), Summary(), list[Shot]()
-        self._options, self._setup, self._overwrite, self._progress = options, setup, overwrite, progress
-        self._work, self._manifest = self.folder / ".divcap", self.folder / MANIFEST
+        self.folder = folder.resolve()
+        self.summary = Summary()
+        self.shots: list[Shot] = []
+        self._options = options
+        self._setup = setup
+        self._overwrite = overwrite
+        self._progress = progress
 
     def make(
         self,
         videos: Sequence[str],
-        captioning: JobFactory[str, Task, CaptionSet],
+        captioning: ResultsJob,
         form: Format,
         prefix: str = "",
-    ) -> None:
+        selection: Selection = Selection(),  # noqa: B008 - it is frozen.
+    ) -> SetSummary:
         videos = [video for video in videos if not Path(video).resolve().is_relative_to(self.folder)]
         if not videos:
             raise UsageError(f"the footage is all inside {self.folder}; give -o a folder of its own")
-        if self._manifest.exists() and not self._work.is_dir() and not self._overwrite:
-            raise UsageError(f"{self._manifest} already exists; add --overwrite, or choose another output")
+        outputs = [Output.usual(form)]
         try:
-            (self._work / "removed").mkdir(parents=True, exist_ok=True)
-            with exclusive(self._manifest):
-                self.shots = self._named(self._measure(videos), set(videos))
-                choose(self.shots, self._options)
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with exclusive(self.folder / MANIFEST):
+                self._open()
+                earlier = self._set.read(outputs)
+                self._choose(self._measure(videos), earlier)
                 self._cut()
-                self._publish(self._caption(captioning), form, prefix)
+                captioned = self._caption(captioning)
+                # The person may have gone on reviewing meanwhile.
+                return self._publish(self._set.read(outputs), captioned, outputs, prefix, selection)
         except OSError as error:
             raise InputError(error.filename or self.folder, f"cannot write: {error.strerror}") from error
 
-    def _resume(self, journal: Journal, videos: Sequence[str]) -> list[Task]:
-        try:
-            done, _ = journal.resume(dict.fromkeys(videos), lambda _: True)
-        except OtherSettings:
+    def _open(self) -> None:
+        self._set = SetFolder(self.folder, self._progress)
+        self._set_aside = SetAside(self._set.work / f"manifest{SET_ASIDE_SUFFIX}")
+        if (manifest := self._set.manifest).exists() and not is_manifest(manifest):
             if not self._overwrite:
-                raise
-            journal.clear()
-            done = set()
-        return [Task(video, journal.next_scene.get(video, 0)) for video in videos if video not in done]
+                raise UsageError(
+                    f"{manifest} is not a set's manifest; add --overwrite, or choose another output"
+                )
+            self._set.own.keep_copy(manifest)
+
+    def _run(
+        self, factory: ResultsJob, journal_name: str, videos: Sequence[str], label: str, progress: Progress
+    ) -> tuple[list[CaptionSet], list[list[CaptionSet]]]:
+        """All that the journal holds, once the job has done `videos`; and the new results of each video.
+
+        Videos of earlier runs keep the settings that they had. `progress` hears of moves and changes.
+        """
+        rules = Rules(self._setup.earlier_models, mixed_ok=True, redo_others=self._overwrite)
+        with (
+            closing(start_worker(factory, self._setup)) as worker,
+            Journal(self._set.work / journal_name, worker.identity()) as journal,
+        ):
+            tasks = resume(journal, videos, rules, progress=progress).tasks
+            events = tracked(worker.run(tasks), label, len(tasks), self._progress)
+            new = list(saved_by_video(events, journal.signature, journal))
+            return list(journal.results()), new
 
     def _measure(self, videos: Sequence[str]) -> list[CaptionSet]:
         factory = partial(Measuring, options=self._options, progress=self._progress)
-        with (
-            closing(start_worker(factory, self._setup)) as worker,
-            Journal(self._work / "shots.jsonl", worker.identity(), progress=self._progress) as journal,
-        ):
-            tasks = self._resume(journal, videos)
-            self.summary.earlier = len(videos) - len(tasks)
-            events = tracked(worker.run(tasks), "finding shots", len(tasks), self._progress)
-            for task, shots, error in by_video(events):
-                shots = [failure(task.video, journal.signature, error)] if error else shots
-                journal.add(shots)
-                self.summary.count(shots, self._progress)
-            found = [shot for shot in journal.results() if shot.error is None]
-        return sorted(found, key=lambda shot: (shot.path, shot.scene))
+        found, new = self._run(factory, "shots.jsonl", videos, "finding shots", self._progress)
+        self.summary.earlier = len(videos) - len(new)
+        for shots in new:
+            self.summary.count(shots, self._progress)
+        return sorted((shot for shot in found if shot.error is None), key=lambda s: (s.path, s.scene))
 
-    def _named(self, found: list[CaptionSet], videos: set[str]) -> list[Shot]:
-        written = {key: clip for clip, key in self._clips()}
+    def _choose(self, found: list[CaptionSet], earlier: list[CaptionSet]) -> None:
+        self.shots = self._named(found)
+        self._link(earlier)
+        # Footage of an earlier run may be gone, or have changed.
+        content_of = cache(fingerprint)
+        for shot in self.shots:
+            shot.can_be_cut = shot.is_cut or content_of(shot.found.path or "") == shot.found.fingerprint
+        self.shots = [shot for shot in self.shots if shot.can_be_cut or shot.earlier_clip]
+        choose(self.shots, self._options)
+
+    def _link(self, earlier: list[CaptionSet]) -> None:
+        corrections = Corrections(self._set.manifest)
+        corrections.match(earlier)
+        link(self.shots, [*earlier, *self._set_aside.lines], corrections)
+
+    def _named(self, found: list[CaptionSet]) -> list[Shot]:
+        # A clip keeps its name when its footage is renamed.
+        names = {Path(name).stem.rpartition("-")[2]: name for name in self._set.clip_names()}
         shots, copies = [], Counter[str]()
         for shot in found:
             content = (
@@ -118,132 +161,143 @@ class TrainingSet:
             copies[content] += 1
             key = hashlib.sha256(f"{content} {copies[content]}".encode()).hexdigest()[:10]
             stem = _SPLIT_WORD.sub(lambda word: word[0].title(), re.sub(r"\W+", "_", shot.id)[:48].strip("_"))
-            clip = written.get(key) or self.folder / f"{stem or 'clip'}-{shot.scene:04}-{key}.mp4"
-            # Footage of an earlier run may be gone, or have changed.
-            if shot.path in videos or key in written or fingerprint(shot.path or "") == shot.fingerprint:
-                shots.append(Shot(shot, clip))
+            name = names.get(key) or f"{stem or 'clip'}-{shot.scene:04}-{key}.mp4"
+            file = self._set.find(name)
+            shots.append(Shot(shot, file or self.folder / name, is_cut=file is not None))
         return shots
 
-    def _clips(self) -> Iterator[tuple[Path, str]]:
-        return ((f, name[1]) for f in sorted(self.folder.iterdir()) if (name := _CLIP_NAME.fullmatch(f.name)))
-
     def _cut(self) -> None:
-        unfinished = self._work / "unfinished"
+        wanted = [shot for shot in self.shots if not (shot.dropped or shot.is_rejected)]
+        damaged = self._damaged([shot for shot in wanted if shot.is_cut])
+        if damaged:
+            self._progress.note(f"damaged, and cut again: {name_a_few([s.clip.name for s in damaged])}")
+        due = [shot for shot in wanted if shot.can_be_cut and not shot.is_cut] + damaged
+        self._write_clips(sorted(due, key=lambda shot: shot.span))
+        stayed = []
+        for shot in (shot for shot in wanted if not shot.is_cut):
+            if shot.earlier_clip and (file := self._set.find(clip_name(shot.earlier_clip))):
+                shot.clip = file
+                shot.is_cut = True
+                stayed.append(file.name)
+        if stayed:
+            self._progress.warn(f"cannot be cut again from their footage, and stay: {name_a_few(stayed)}")
+        self.shots = [shot for shot in self.shots if shot.dropped or shot.is_rejected or shot.is_cut]
+
+    def _damaged(self, shots: Sequence[Shot]) -> list[Shot]:
+        """A clip that has changed is a person's edit if it has another size and still decodes."""
+        own, damaged = self._set.own, []
+        with ExitStack() as stack:
+            decoder = cache(lambda: stack.enter_context(IsolatedDecoder(time_limit=self._setup.time_limit)))
+            for shot in shots:
+                name = shot.clip.name
+                if own.current(name, shot.clip):
+                    continue
+                has_size = name in own and own.newest(name).about["clip_bytes"] == shot.clip.stat().st_size
+                if has_size or not _decodes(decoder(), shot.clip):
+                    damaged.append(shot)
+                elif name not in own:
+                    own.adopt([self._set.enter_clip(name, shot.clip)])
+        return damaged
+
+    def _write_clips(self, shots: Sequence[Shot]) -> None:
+        unfinished = self._set.work / "unfinished"
         shutil.rmtree(unfinished, ignore_errors=True)
-        unfinished.mkdir(exist_ok=True)
-        cuts = defaultdict(list)
-        for shot in self.shots:
-            if shot.dropped or shot.clip.exists():
-                continue
-            if (removed := self._work / "removed" / shot.clip.name).exists():
-                _move_clip(removed, self.folder)
-            else:
-                part = str(unfinished / f"{shot.clip.stem}.part")
-                cuts[shot.found.path or ""].append((shot.found.start or 0, shot.found.end or 0, part))
-        if not cuts:
+        if not shots:
             return
+        unfinished.mkdir(parents=True, exist_ok=True)
+        parts = {str(unfinished / f"{shot.clip.stem}.part"): shot for shot in shots}
+        cuts = defaultdict(list)
+        for part, shot in parts.items():
+            cuts[shot.found.path or ""].append((*shot.span, part))
         factory = partial(Cutting, options=self._options, progress=self._progress)
         with closing(start_worker(factory, self._setup)) as worker:
-            events = worker.run([Cuts(video, tuple(clips)) for video, clips in cuts.items()])
+            events = worker.run([Cuts(video, tuple(clips)) for video, clips in sorted(cuts.items())])
             for event in tracked(events, "writing clips", len(cuts), self._progress):
                 if isinstance(event, Part):
-                    Path(event.outcome).replace(self.folder / f"{Path(event.outcome).stem}.mp4")
+                    self._put_in_place(Path(event.outcome), parts[event.outcome])
                 elif event.error:
                     self.summary.fail(event.error, self._progress)
         shutil.rmtree(unfinished, ignore_errors=True)
-        self.shots = [shot for shot in self.shots if shot.dropped or shot.clip.exists()]
 
-    def _caption(self, factory: JobFactory[str, Task, CaptionSet]) -> dict[str | None, CaptionSet]:
+    def _put_in_place(self, part: Path, shot: Shot) -> None:
+        if shot.is_cut:
+            self._set.own.keep_copy(shot.clip)
+        with self._set.own.writing([self._set.enter_clip(shot.clip.name, part)]):
+            part.replace(shot.clip)
+        shot.is_cut = True
+
+    def _caption(self, factory: ResultsJob) -> dict[str | None, CaptionSet]:
         """Of the clips themselves, as a crop may have left something out."""
-        if not (clips := [str(shot.clip) for shot in self.shots if not shot.dropped]):
+        if not (clips := [str(shot.clip) for shot in self.shots if not (shot.dropped or shot.is_rejected)]):
             return {}
-        with (
-            closing(start_worker(factory, self._setup)) as worker,
-            Journal(self._work / "captions.jsonl", worker.identity(), progress=self._progress) as journal,
-        ):
-            tasks = self._resume(journal, clips)
-            events = tracked(worker.run(tasks), "captioning", len(tasks), self._progress)
-            for result in results_of(events, journal.signature):
-                journal.add([result])
-                if result.error is not None:
-                    self.summary.fail(InputError(result.path or "", result.error), self._progress)
-            return {result.path: result for result in journal.results()}
+        # Clips move in and out of the set all the time, which is no news.
+        results, new = self._run(factory, "captions.jsonl", clips, "captioning", SILENT)
+        for (result,) in new:
+            if result.error is not None:
+                self.summary.fail(InputError(result.path or "", result.error), self._progress)
+        return {result.path: result for result in results}
 
-    def _publish(self, captioned: dict[str | None, CaptionSet], form: Format, prefix: str) -> None:
-        corrections, lines, kept = Corrections(self._manifest), [], []
-        extras = {(r.path, r.scene): r.extra for r in self._earlier_lines()}
+    def _publish(
+        self,
+        earlier: list[CaptionSet],
+        captioned: dict[str | None, CaptionSet],
+        outputs: list[Output],
+        prefix: str,
+        selection: Selection,
+    ) -> SetSummary:
+        self._link(earlier)
+        lines, passed_on = [], set()
         for shot in self.shots:
-            if not shot.dropped:
-                line = with_prefix(captioned[str(shot.clip)], prefix)
-                if form.takes(corrected := corrections.apply(line)):
-                    kept.append(corrected)
-                else:
-                    shot.dropped = "uncaptioned"
-            if shot.dropped:
-                line = replace(shot.found, warnings=(f"dropped: {shot.dropped}",), scene_count=None)
-            lines.append(
-                replace(line, extra={**extras.get((line.path, line.scene), {}), "shot": _facts(shot)})
-            )
+            lines.append(line := _line(shot, captioned.get(str(shot.clip)), prefix))
+            passed_on |= {id(old) for old in shot.earlier if holds_work_of(old, line, _OUR_FIELDS)}
         lines += [
-            CaptionSet(Path(e.path).stem, e.path, "shots", error=e.cause) for e in self.summary.failures
+            CaptionSet(Path(e.path).stem, e.path, FAILED_FOOTAGE, error=e.cause)
+            for e in self.summary.failures
         ]
-        wanted = {shot.clip for shot in self.shots if not shot.dropped}
-        if stale := [clip for clip, _ in self._clips() if clip not in wanted]:
-            for clip in stale:
-                _move_clip(clip, self._work / "removed")
-            self._progress.note(f"moved {len(stale)} clips out of the set, to {self._work / 'removed'}")
-        write_atomically(self._manifest, b"".join(write_jsonl(lines, self.folder)))
-        self._write_captions(kept, form)
-
-    def _earlier_lines(self) -> list[CaptionSet]:
-        with suppress(InputError):
-            return list(iter_results(self._manifest, corrected=False))
-        return []
-
-    def _write_captions(self, kept: list[CaptionSet], form: Format) -> None:
-        """A caption file is replaced or removed only while it is as an earlier run wrote it."""
-        record, known = self._work / "written.json", {}
-        with suppress(OSError, ValueError):
-            known = dict(json.loads(record.read_bytes()))
-        own = {file for file in self.folder.iterdir() if file.name in known}
-        own = {file for file in own if _hash(file) == known[file.name]}
-        clips, written = [result.path or "" for result in kept], set[Path]()
-        # With `metadata.jsonl`, a set of any format loads in `datasets` too.
-        for each in dict.fromkeys([form, FORMATS["videofolder"]]):
-            output = self.folder / ("" if each.is_sidecar or each.folder_file else f"captions{each.suffix}")
-            destination = Destination(each, output, lambda _: None, overwrite=self._overwrite)
-            destination.own_files = own
-            plan = destination.plan(clips, scenes=False, progress=self._progress)
-            for error in plan.refused:
-                self.summary.fail(error, self._progress)
-            due = set(plan.videos)
-            destination.write(result for result in kept if result.path in due)
-            written |= destination.written
-            known |= {file.name: _hash(file) for file in destination.written}
-            write_atomically(record, json.dumps(known))
-            advise(destination, clips, self._progress)
-        for file in own - written:
-            file.unlink()
+        waiting = [line for line in self._set_aside.lines if id(line) not in passed_on]
+        orphans = [line for line in earlier if id(line) not in passed_on and has_work(line, _OUR_FIELDS)]
+        self._set_aside.add(orphans)
+        summary = self._set.publish(
+            lines, outputs, selection, overwrite=self._overwrite, replace_formats=True
+        )
+        self._set_aside.save([*orphans, *waiting])
+        if orphans:
+            names = name_a_few(list(map(clip_name, orphans)))
+            self._progress.warn(f"no clip of this run fits your work on {names}; it returns with their shots")
+        for error in summary.refused:
+            self.summary.fail(error, self._progress)
+        return summary
 
 
-def _facts(shot: Shot) -> dict[str, object]:
+def _line(shot: Shot, captioned: CaptionSet | None, prefix: str) -> CaptionSet:
+    """A shot's line in the manifest, with the work that a person did on its earlier ones."""
     found = shot.found
+    if shot.dropped:
+        line = replace(found, warnings=(f"dropped: {shot.dropped}",), scene_count=None, extra={})
+    else:
+        # A clip that was rejected is neither cut nor captioned again.
+        line = captioned or replace(shot.earlier_clip or found, path=str(shot.clip), id=shot.clip.stem)
+        if line.error is not None:
+            line = replace(line, error=None, warnings=(line.error,))
+        line = with_trigger_words(line, prefix)
+    for old in shot.earlier:
+        line = inherited(replace(old, corrections_key=None) if shot.dropped else old, line)
     facts = {
         "source": found.path,
         "start": found.start,
         "end": found.end,
         "measures": found.extra["measures"],
+        "dropped": shot.dropped,
+        "fingerprint": found.fingerprint,
+        "pictures_digest": found.pictures_digest,
     }
-    return (
-        facts | {"dropped": shot.dropped} | ({"duplicate_of": shot.duplicate_of} if shot.duplicate_of else {})
-    )
+    if shot.duplicate_of:
+        facts["duplicate_of"] = shot.duplicate_of
+    return replace(line, extra={**line.extra, "shot": facts})
 
 
-def _move_clip(clip: Path, folder: Path) -> None:
-    for file in (clip.with_suffix(".txt"), clip):
-        with suppress(FileNotFoundError):
-            file.replace(folder / file.name)
-
-
-def _hash(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()[:16]
+def _decodes(decoder: IsolatedDecoder, clip: Path) -> bool:
+    try:
+        return DAMAGED not in decoder.sample(clip, FrameSpec(8, 16, 16)).warnings
+    except VideoError:
+        return False

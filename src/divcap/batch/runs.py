@@ -2,65 +2,65 @@
 
 import hashlib
 import os
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
 from divcap.batch.cluster import RayWorker
-from divcap.batch.journal import Journal, OtherSettings
-from divcap.batch.receipt import Receipt
+from divcap.batch.inheritance import Inheritance
+from divcap.batch.journal import Journal
+from divcap.batch.resuming import Backlog, OtherSettings, Rules, resume, saved_by_video, set_aside_work
 from divcap.batch.summary import Summary
 from divcap.batch.workers import LocalWorker
-from divcap.errors import VideoError
 from divcap.export import Destination
 from divcap.export.advice import advise
 from divcap.export.common import name_of
-from divcap.inference.job import results_of
 from divcap.progress import SILENT, Progress
 from divcap.results import CaptionSet
 from divcap.storage.files import cache_folder
 from divcap.storage.locks import exclusive
-from divcap.video import FrameSpec, IsolatedDecoder
-from divcap.video.loop import End, Task, tracked
+from divcap.video.loop import Task, tracked
 
-Captioning = LocalWorker[str, Task, CaptionSet] | RayWorker[str, Task, CaptionSet]
+Worker = LocalWorker[str, Task, CaptionSet] | RayWorker[str, Task, CaptionSet]
 
 
 def caption_all(
     videos: Sequence[str],
-    start_worker: Callable[[], Captioning],
+    start_worker: Callable[[], Worker],
     destination: Destination,
     *,
     scenes: bool,
-    earlier_models: Collection[str] = (),
+    rules: Rules = Rules(),  # noqa: B008 - it is frozen.
     progress: Progress = SILENT,
 ) -> Summary:
-    """Caption `videos` into `destination`. The worker starts only once the output is known to be usable.
-
-    A file begun by one of `earlier_models` is carried on.
-    """
+    """Caption `videos` into `destination`. The worker starts only once the output is known to be usable."""
     summary = Summary()
     path = _journal_path(destination, videos)
-    receipt = Receipt(path, destination, videos)
+    is_waiting = path is not None and path != destination.file
+    if path and is_waiting:
+        destination.carry_on(path, videos)
     plan = destination.plan(videos, scenes=scenes, progress=progress)
     for error in plan.refused:
         summary.fail(error, progress)
     with exclusive(destination.file or path):
-        # A run that was killed just after it wrote its output has left a journal, and no receipt.
-        if path is None or not os.path.lexists(path) or receipt.exists:
+        if path is None or is_waiting or not os.path.lexists(path):
             destination.check_free()
         if plan.videos:
             with closing(start_worker()) as worker:
+                run = _Run(worker, destination, rules, summary, progress)
                 if path is None:
-                    tasks = list(map(Task, plan.videos))
-                    destination.write(chain.from_iterable(_by_video(worker, tasks, summary, progress)))
+                    run.to_stream(plan.videos)
                 else:
-                    with Journal(path, worker.identity(), earlier_models, progress) as journal:
-                        _carry_on(worker, plan.videos, journal, destination, receipt, summary, progress)
-        if path and path != destination.file and (plan.videos or not (destination.file or receipt.exists)):
-            receipt.settle(has_failures=len(summary.failures) > len(plan.refused))
+                    run.through_journal(path, plan.videos)
+        if path and is_waiting and (plan.videos or destination.format.is_sidecar):
+            # A missing sidecar, or a line of JSON Lines, says by itself what to retry.
+            tells_failures = destination.format.is_sidecar or destination.format.name == "jsonl"
+            has_failures = len(summary.failures) > len(plan.refused)
+            if tells_failures or not (has_failures and (destination.written or destination.own_files)):
+                path.unlink(missing_ok=True)
+                destination.finish_run()
     advise(destination, videos, progress)
     return summary
 
@@ -78,72 +78,78 @@ def _journal_path(destination: Destination, videos: Sequence[str]) -> Path | Non
     return cache_folder() / "runs" / f"{digest[:24]}.jsonl"
 
 
-def _carry_on(
-    worker: Captioning,
-    videos: list[str],
-    journal: Journal,
-    destination: Destination,
-    receipt: Receipt,
-    summary: Summary,
-    progress: Progress,
-) -> None:
-    wanted = dict.fromkeys(videos)
-    try:
-        done, failed = journal.resume(wanted, _is_last_scene)
-    except OtherSettings:
-        # The journal of a finished run has no use once its output is gone.
-        if not (destination.overwrite or (receipt.exists and not destination.own_files)):
-            raise
-        journal.clear()
-        done, failed = set(), set()
-    summary.earlier = len(done)
-    for video, scene in journal.next_scene.items():
-        progress.note(f"{video}: carrying on after {scene} scenes")
-    # Files that failed before go last, so that their time limits do not hold up the rest again.
-    left = sorted((video for video in videos if video not in done), key=lambda video: video in failed)
-    tasks = [Task(video, journal.next_scene.get(video, 0)) for video in left]
-    for results in _by_video(worker, tasks, summary, progress, journal):
-        if destination.format.is_sidecar and results[0].scene:
-            done.add(name_of(results[0]))  # Its first scenes are in the journal only.
-        elif destination.format.is_sidecar:
-            destination.write(results)
+@dataclass
+class _Run:
+    worker: Worker
+    destination: Destination
+    rules: Rules
+    summary: Summary
+    progress: Progress
+    inheritance: Inheritance | None = None
 
-    def is_due(result: CaptionSet) -> bool:
-        if destination.format.is_sidecar:
-            return name_of(result) in done
-        # Trying one file again must not drop the others from the output.
-        was_written = result.error is None and destination.file_for(name_of(result)) in destination.own_files
-        return name_of(result) in wanted or (was_written and not destination.overwrite)
+    def to_stream(self, videos: Sequence[str]) -> None:
+        results = self._caption(list(map(Task, videos)), self.worker.identity(), None)
+        self.destination.write(chain.from_iterable(results))
 
-    if journal.path != destination.file:
+    def through_journal(self, path: Path, videos: Sequence[str]) -> None:
+        destination = self.destination
+        if destination.file and destination.format.name == "jsonl":
+            self.inheritance = Inheritance(destination.file)
+            if path != destination.file:
+                set_aside_work(destination.file, videos, self.inheritance)
+        with Journal(path, self.worker.identity()) as journal:
+            backlog = self._resume(journal, videos)
+            if destination.format.is_sidecar:
+                self._write_sidecars(journal, backlog)
+            else:
+                for _ in self._caption(backlog.tasks, journal.signature, journal):
+                    pass
+                if path != destination.file:
+                    self._write_together(journal, set(videos))
+        if self.inheritance and (path == destination.file or destination.written):
+            self.inheritance.settle(self.progress)
+
+    def _resume(self, journal: Journal, videos: Sequence[str]) -> Backlog:
+        try:
+            backlog = resume(journal, videos, self.rules, self.inheritance, self.progress)
+        except OtherSettings:
+            # The journal of a finished run has no use once its output is gone.
+            if not (self.destination.overwrite or self.destination.has_lost_its_files):
+                raise
+            journal.clear()
+            backlog = resume(journal, videos, self.rules, self.inheritance, self.progress)
+        self.summary.earlier = len(backlog.done)
+        for task in backlog.tasks:
+            if task.first_scene:
+                self.progress.note(f"{task.video}: carrying on after {task.first_scene} scenes")
+        return backlog
+
+    def _write_sidecars(self, journal: Journal, backlog: Backlog) -> None:
+        """Each is written as soon as its video is done."""
+        in_journal = set(backlog.done)
+        for results in self._caption(backlog.tasks, journal.signature, journal):
+            if results[0].scene:
+                in_journal.add(name_of(results[0]))  # Its first scenes are there only.
+            else:
+                self.destination.write(results)
+        self.destination.write(result for result in journal.results() if name_of(result) in in_journal)
+
+    def _write_together(self, journal: Journal, videos: set[str]) -> None:
+        destination = self.destination
+
+        def is_due(result: CaptionSet) -> bool:
+            # Trying one file again must not drop the others from the output.
+            was_written = (
+                result.error is None and destination.file_for(name_of(result)) in destination.own_files
+            )
+            return name_of(result) in videos or (was_written and not destination.overwrite)
+
         destination.write(filter(is_due, journal.results()))
 
-
-def _by_video(
-    worker: Captioning,
-    tasks: list[Task],
-    summary: Summary,
-    progress: Progress,
-    journal: Journal | None = None,
-) -> Iterator[list[CaptionSet]]:
-    """Each video's results, or its error alone. Every scene is saved in `journal` as it arrives."""
-    signature = journal.signature if journal else worker.identity()
-    unfinished = defaultdict[Task, list[CaptionSet]](list)
-    for event in tracked(worker.run(tasks), "captioning", len(tasks), progress):
-        if new := list(results_of([event], signature)):
-            if journal:
-                journal.add(new)
-            unfinished[event.video] += new
-        if isinstance(event, End) and (results := unfinished.pop(event.video, None)):
-            results = new or results
+    def _caption(
+        self, tasks: list[Task], signature: str, journal: Journal | None
+    ) -> Iterator[list[CaptionSet]]:
+        events = tracked(self.worker.run(tasks), "captioning", len(tasks), self.progress)
+        for results in saved_by_video(events, signature, journal, self.inheritance):
             yield results
-            summary.count(results, progress)
-
-
-def _is_last_scene(scene: CaptionSet) -> bool:
-    with IsolatedDecoder() as decoder:
-        try:
-            return (scene.end or 0) >= decoder.sample(name_of(scene), FrameSpec(1, 16, 16)).end - 1e-3
-        except VideoError:
-            # The video is out of reach, so these scenes are all there will be.
-            return True
+            self.summary.count(results, self.progress)

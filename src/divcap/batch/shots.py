@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 
+from divcap.data.identity import Span
 from divcap.errors import UsageError
+from divcap.export.training_set import is_clip
 from divcap.results import CaptionSet
 from divcap.video import SceneSpec
 from divcap.video.quality.duplicates import TRACK_RATE, Originals
@@ -43,12 +45,21 @@ class ClipOptions:
 
 @dataclass
 class Shot:
-    """A line of the measuring pass, the `clip` that it is or would be, and why it is not."""
+    """A line of the measuring pass, the `clip` that it is or would be, and the filter that `dropped` it.
+
+    `earlier` are the lines that it has had in the manifest. A person may have rejected its clip, or one that
+    overlaps it and was cut at other times.
+    """
 
     found: CaptionSet
     clip: Path
+    is_cut: bool = False
+    can_be_cut: bool = True
     dropped: str | None = None
     duplicate_of: str | None = None
+    earlier: list[CaptionSet] = field(default_factory=list)
+    is_rejected: bool = False
+    overlaps_rejected: bool = False
     track: bytes = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -56,11 +67,27 @@ class Shot:
 
     @property
     def seconds(self) -> float:
-        return (self.found.end or 0) - (self.found.start or 0)
+        return self.span[1] - self.span[0]
+
+    @property
+    def span(self) -> Span:
+        return self.found.start or 0, self.found.end or 0
+
+    @property
+    def earlier_clip(self) -> CaptionSet | None:
+        """Its latest line as a clip. One that a person has corrected comes first."""
+        clips = [line for line in self.earlier if is_clip(line)]
+        return next((line for line in clips if line.corrections_key), clips[0] if clips else None)
+
+
+def _precedence(shot: Shot) -> tuple[bool, bool, bool, int]:
+    """Of duplicates, the first stays: one that a person has corrected, then a clip, then the longest."""
+    line = shot.earlier_clip
+    return not (line and line.corrections_key), line is None, not shot.is_cut, -len(shot.track)
 
 
 def choose(shots: Sequence[Shot], options: ClipOptions) -> None:
-    """Set each shot's `dropped`. Of duplicates, one that is written already stays, or else the longest."""
+    """Set each shot's `dropped`."""
     for shot in shots:
         measures = shot.found.extra["measures"]
         faults = {
@@ -75,11 +102,13 @@ def choose(shots: Sequence[Shot], options: ClipOptions) -> None:
         if faults["blank"] or faults["pattern"]:
             reasons = [reasons[0], *["short"] * faults["short"]]
         shot.dropped = next((name for name in reasons if name not in options.keep), None)
+        if shot.overlaps_rejected and not shot.earlier_clip:
+            shot.dropped = shot.dropped or "rejected"
     if "duplicate" in options.keep:
         return
     originals = Originals[str](len(shots))
     left = (shot for shot in shots if not shot.dropped)
-    for shot in sorted(left, key=lambda shot: (not shot.clip.exists(), -len(shot.track))):
+    for shot in sorted(left, key=_precedence):
         if original := originals.find(shot.track):
             shot.dropped, shot.duplicate_of = "duplicate", original
         else:

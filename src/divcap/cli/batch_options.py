@@ -47,6 +47,7 @@ Output = Annotated[str | None, _output("-o", "--output", metavar="OUT", help="A 
 Store = Annotated[Path, typer.Option("-o", "--output", metavar="STORE", help="The store's folder.")]
 Prefix = Annotated[str, _output(metavar="TEXT", help="Trigger words to put before each caption.")]
 Overwrite = Annotated[bool, _output("--overwrite", help="Replace existing output.")]
+AcceptedOnly = Annotated[bool, _output("--accepted-only", help="Only what you accepted in `divcap serve`.")]
 _MODEL_HELP = "default, open (Apache-2.0 weights only), fast (no VLM, unchecked), or a trained model."
 Model = Annotated[str | None, typer.Option(metavar="NAME|DIR", help=_MODEL_HELP)]
 _VLM_HELP = "Another SmolVLM checkpoint, or an OpenAI-compatible server (URL#model; key in DIVCAP_VLM_KEY)."

@@ -76,6 +76,8 @@ def caption(
     """Caption videos. A run that writes to files carries on where it stopped."""
     from divcap.batch import CaptionOptions, cluster, runs
     from divcap.batch.jobs.captioning import Captioning
+    from divcap.batch.resuming import Rules
+    from divcap.data.annotations import annotation_files
 
     progress, passed_over = ConsoleProgress(), Counter[str]()
     form = choose_format(format_name, Path(output) if output else None)
@@ -108,7 +110,7 @@ def caption(
         videos = _listed_in(only, split, id_column, videos, progress)
     start = partial(cluster.start_worker, factory, setup)
     one_file = len(videos) == 1 and [Path(path).name for path in paths or ()] == [Path(videos[0]).name]
-    inputs = [*(paths or ()), only, features]
+    inputs = [*(paths or ()), *annotation_files(only), features]
     with shared.stdout_for_results() as stdout:
         destination = Destination(
             form, output, stdout, overwrite=overwrite, one_video=one_file, inputs=inputs
@@ -119,7 +121,7 @@ def caption(
                 start,
                 destination,
                 scenes=scenes,
-                earlier_models=setup.earlier_models,
+                rules=Rules(setup.earlier_models),
                 progress=progress,
             )
     shared.conclude(summary, "captioned", progress, passed_over)

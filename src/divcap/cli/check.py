@@ -34,7 +34,9 @@ def check(
     """Score captions made elsewhere against their videos, and name each one's most doubtful clause."""
     from divcap.batch import cluster, runs
     from divcap.batch.jobs import checking
+    from divcap.batch.resuming import Rules
     from divcap.data import named_columns
+    from divcap.data.annotations import annotation_files
 
     progress = ConsoleProgress()
     form = choose_format(format_name, Path(output) if output else None)
@@ -46,8 +48,13 @@ def check(
     start = partial(
         cluster.start_worker, partial(checking.Checking, captions=texts, progress=progress), setup
     )
+    rules = Rules(setup.earlier_models, is_current=partial(checking.is_check_of, texts))
     with shared.stdout_for_results() as stdout:
-        destination = Destination(form, output, stdout, overwrite=overwrite, inputs=[captions])
+        destination = Destination(
+            form, output, stdout, overwrite=overwrite, inputs=annotation_files(captions)
+        )
         with shared.interruptible(progress, is_saved=destination.stream is None):
-            summary = runs.caption_all(list(texts), start, destination, scenes=False, progress=progress)
+            summary = runs.caption_all(
+                list(texts), start, destination, scenes=False, rules=rules, progress=progress
+            )
     shared.conclude(summary, "checked", progress)

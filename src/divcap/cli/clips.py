@@ -62,8 +62,9 @@ def clips(
         str, _output("--format", metavar="FORMAT", help=f"One of {', '.join(_TRAINERS)}.")
     ] = "musubi",
     prefix: shared.Prefix = "",
+    accepted_only: shared.AcceptedOnly = False,
     overwrite: Annotated[
-        bool, _output("--overwrite", help="Replace captions that were edited, or made with other settings.")
+        bool, _output("--overwrite", help="Do again what was made with other settings. Your edits stay.")
     ] = False,
     device: shared.Device = "auto",
     precision: shared.PrecisionName = shared.Precision.auto,
@@ -73,9 +74,11 @@ def clips(
 ) -> None:
     """Cut footage into captioned clips for training. The same command carries on where it stopped."""
     from divcap.batch import CaptionOptions
-    from divcap.batch.clips import MANIFEST, TrainingSet
+    from divcap.batch.clips import TrainingSet
     from divcap.batch.jobs.captioning import Captioning
     from divcap.batch.shots import ClipOptions
+    from divcap.export.selection import Selection
+    from divcap.export.training_set import MANIFEST
 
     if format_name.lower() not in _TRAINERS:
         raise UsageError(f"{format_name!r} is no trainer's format; choose from {', '.join(_TRAINERS)}")
@@ -88,12 +91,11 @@ def clips(
     captioning = partial(Captioning, options=CaptionOptions(n), progress=progress)
     made = TrainingSet(output, options, setup, overwrite=overwrite, progress=progress)
     with shared.interruptible(progress, is_saved=True):
-        made.make(videos, captioning, choose_format(format_name), prefix)
-    counts = Counter(shot.dropped for shot in made.shots)
-    kept, reasons = counts.pop(None, 0), ", ".join(f"{count} {reason}" for reason, count in counts.items())
-    progress.note(f"{kept} clips in {output}; dropped: {reasons or 'none'}; see {output / MANIFEST}")
+        form = choose_format(format_name)
+        summary = made.make(videos, captioning, form, prefix, Selection(accepted_only))
+    progress.note(f"{summary.clips} clips in {output}; dropped: {summary}; see {output / MANIFEST}")
     shared.conclude(made.summary, "videos split", progress, passed_over)
-    if not kept:
+    if not summary.clips:
         raise typer.Exit(1)
 
 

@@ -1,5 +1,6 @@
 """`divcap convert`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,9 @@ import typer
 
 from divcap.cli import batch_options as shared
 from divcap.cli.console import ConsoleProgress
-from divcap.export import Destination, choose_format
+from divcap.export import choose_format
+
+_output = partial(typer.Option, rich_help_panel="Output")
 
 
 def convert(
@@ -15,17 +18,30 @@ def convert(
     format_name: shared.FormatName = None,
     output: shared.Output = None,
     prefix: shared.Prefix = "",
+    accepted_only: shared.AcceptedOnly = False,
+    min_score: Annotated[
+        float | None,
+        _output(metavar="P", help="Hold back captions that score less.", show_default="the results' own bar"),
+    ] = None,
+    include_missing: Annotated[
+        bool, _output("--include-missing", help="Also videos that are not there, as on an unplugged disk.")
+    ] = False,
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Write existing results in another format, without captioning again."""
-    from divcap.export.conversion import Conversion
+    from divcap.export import conversion
+    from divcap.export.selection import Selection
 
-    progress = ConsoleProgress()
-    form = choose_format(format_name, Path(output) if output else None)
-    conversion = Conversion(results)
-    one_video = len(conversion.videos) == 1
-    destination = Destination(
-        form, output, shared.write_to_stdout, overwrite=overwrite, one_video=one_video, inputs=[results]
+    refused = conversion.convert(
+        results,
+        choose_format(format_name, Path(output) if output else None),
+        output,
+        shared.write_to_stdout,
+        prefix=prefix,
+        selection=Selection(accepted_only, min_score),
+        include_missing=include_missing,
+        overwrite=overwrite,
+        progress=ConsoleProgress(),
     )
-    if conversion.write(destination, prefix, progress):
+    if refused:
         raise typer.Exit(1)

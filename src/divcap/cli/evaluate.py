@@ -54,6 +54,9 @@ def evaluate(
     ] = None,
     word_weights: Annotated[Path | None, _file(help="Take CIDEr-D's word weights from these.")] = None,
     baseline: Annotated[Path | None, _file(help="Another system's captions, for a paired test.")] = None,
+    corrected: Annotated[
+        bool, typer.Option("--corrected", help="Score results with your corrections.")
+    ] = False,
     intervals: Annotated[bool, typer.Option("--intervals", help="Add 95% bootstrap intervals.")] = False,
     per_video: Annotated[
         Path | None, _file(parser=output_file, help="Write each video's scores here, as JSON Lines.")
@@ -95,6 +98,7 @@ def evaluate(
             features=None if features is None else _mean_features(features, progress),
             word_weights=word_weights,
             baseline=baseline,
+            corrected=corrected,
             progress=progress,
         )
     if intervals and baseline is None and not evaluation.has_intervals:

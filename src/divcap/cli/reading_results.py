@@ -18,13 +18,17 @@ def output_file(name: str | Path) -> Path:
 
 
 def check_outputs(outputs: list[Path | None], inputs: list[Path | None], overwrite: bool) -> None:
-    taken = {os.path.realpath(path) for path in inputs if path is not None}
+    from divcap.data.annotations import annotation_files
+    from divcap.storage.protected import check_not_protected, real_paths
+
+    taken = real_paths(file for path in inputs for file in annotation_files(path))
     for path in filter(None, outputs):
-        if os.path.realpath(path) in taken:
+        if real_paths([path]) & taken:
             raise UsageError(f"{path} is named twice; give each output a file of its own")
+        check_not_protected(path, ())
         if os.path.lexists(path) and not overwrite:
             raise UsageError(f"{path} exists; add --overwrite to replace it")
-        taken.add(os.path.realpath(path))
+        taken |= real_paths([path])
 
 
 def load_embedder(name: str | None, device: str) -> "SentenceEmbedder":

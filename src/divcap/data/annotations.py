@@ -41,6 +41,7 @@ def read_annotations(
     *,
     need_captions: bool = True,
     predicted: bool = False,
+    corrected: bool = True,
     progress: Progress = SILENT,
 ) -> list[Record]:
     """One record per video in a file or folder, in the file's order.
@@ -48,7 +49,7 @@ def read_annotations(
     `split` keeps only "train", "val" or "test". With `need_captions=False` a bare list of ids will do.
     A file with a column of predictions and one of references gives the former if `predicted` is set.
     Any guess about the file's meaning is reported to `progress` as a warning. `named_columns` says which
-    columns to read.
+    columns to read. A results file has a person's corrections applied, unless `corrected` is False.
     """
     wanted = _split_named(split)
     path = Path(path)
@@ -59,7 +60,7 @@ def read_annotations(
     if is_folder:
         records = _read_folder(path, progress)
     else:
-        records = _read_file(path, Collector(need_captions, predicted), progress)
+        records = _read_file(path, Collector(need_captions, predicted), progress, corrected)
     if column_choice().required_in == path:
         column_choice().require_used(path)
     return records if wanted is None else _select(path, records, wanted, progress)
@@ -100,10 +101,13 @@ def _split_named(name: str | None) -> str | None:
     return None if name is None else SPLIT_OF_NAME[name.lower()]
 
 
-def _read_file(path: Path, collector: Collector, progress: Progress) -> list[Record]:
-    if os.path.lexists(corrections := corrections_file(path)):
+def _read_file(path: Path, collector: Collector, progress: Progress, corrected: bool = True) -> list[Record]:
+    has_corrections = os.path.lexists(corrections := corrections_file(path))
+    if has_corrections and not corrected:
+        progress.note(f"{path}: using the model's own captions, not the corrections in {corrections.name}")
+    if has_corrections and corrected:
         progress.note(f"{path}: using the corrections in {corrections.name}")
-        results = iter_results(path, unfinished_ok=True)
+        results = iter_results(path, unfinished_ok=True, corrected=True)
         text = "\n".join(json.dumps(replace(result, picture=None).to_dict()) for result in results)
     else:
         # Captions from a chat model are often saved with the fence around them. The line numbers stay.
@@ -123,7 +127,14 @@ def _read_file(path: Path, collector: Collector, progress: Progress) -> list[Rec
     return apply_mapping(records, path.parent)
 
 
-def _read_folder(folder: Path, progress: Progress) -> list[Record]:
+def annotation_files(path: Path | None) -> list[Path]:
+    """The files that `read_annotations` reads for `path`, and that no output may therefore replace."""
+    if path is None:
+        return []
+    return [path, *_files_in(path)] if os.path.isdir(path) else [path]  # noqa: PTH112 - it never raises.
+
+
+def _files_in(folder: Path) -> list[Path]:
     """The split files of MSVD, MSR-VTT or VATEX, or else `.txt` sidecars."""
 
     def refuse(error: OSError) -> None:
@@ -134,6 +145,12 @@ def _read_folder(folder: Path, progress: Progress) -> list[Record]:
         folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
         files += [Path(parent, name) for name in names if not name.startswith(".")]
     files = sorted(file for file in files if file.is_file())
+    parts = [file for file in files if _PART_OF_A_DATA_SET.fullmatch(file.name)]
+    return parts or [file for file in files if file.suffix.lower() == ".txt"]
+
+
+def _read_folder(folder: Path, progress: Progress) -> list[Record]:
+    files = _files_in(folder)
     if parts := [file for file in files if _PART_OF_A_DATA_SET.fullmatch(file.name)]:
         if len({part.parent for part in parts}) > 1:
             raise InputError(folder, "holds several data sets; name the folder or file of one")

@@ -19,7 +19,7 @@ from divcap.data.fields import (
 )
 from divcap.data.matching import has_media_extension, stem_of
 from divcap.data.records import YOUTUBE_CLIP, Record, Span
-from divcap.data.results import check_format
+from divcap.data.result_rows import check_format
 from divcap.data.row_numbers import RowNumbers
 from divcap.data.times import TimedCaption, has_start_column, timed_captions, unusable_time
 from divcap.errors import name_a_few

@@ -1,4 +1,4 @@
-"""Knowing a video again after it was moved, renamed or replaced.
+"""What is stored about a video's file, and what its paths say of where it has gone.
 
 Results and feature stores keep three things about a video: its absolute path, its path relative to
 themselves, and a fingerprint of its content. Early files have only the first.
@@ -6,7 +6,6 @@ themselves, and a fingerprint of its content. Early files have only the first.
 
 import hashlib
 import os
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from pathlib import Path, PurePath
 
@@ -49,13 +48,13 @@ def locate(path: str, relative: object, content: str | None, folder: Path) -> st
     return path
 
 
-def find_moved(
+def guess_moves(
     known: Mapping[str, str | None], videos: Collection[str], folder: Path, located: Mapping[str, str]
 ) -> dict[str, str]:
-    """For the `known` paths (with their fingerprints) that `locate` missed, which of `videos` each became.
+    """For `known` paths (with fingerprints) that their content does not place, which of `videos` each is.
 
-    A video is recognised by its content; or by its name, if it went where `locate` found its neighbours
-    (`located` maps old paths to new); or, having no fingerprint, by its path below `folder`.
+    A video is taken by its name, if it went where `locate` found its neighbours (`located` maps old paths to
+    new); or, having no fingerprint, by its path below `folder`.
     """
     lost = [path for path in known if path not in videos and PurePath(path).is_absolute()]
     gone = {path for path in lost if not os.path.lexists(path)}
@@ -66,18 +65,6 @@ def find_moved(
         if old not in moves and video in new:
             moves[old] = video
             del new[video]
-
-    by_content = defaultdict(list)
-    if wanted := {known[path] for path in gone} - {None, ""}:
-        for video in new:
-            if (content := fingerprint(video)) in wanted:
-                by_content[content].append(video)
-    # Copies of one video keep their own names where they can.
-    for same_name in (True, False):
-        for old in filter(gone.__contains__, lost):
-            for video in by_content.get(known[old] or "", ()):
-                if not same_name or PurePath(old).name == PurePath(video).name:
-                    pair(old, video)
 
     by_tail = {}
     if early := [path for path in lost if known[path] is None]:

@@ -1,8 +1,8 @@
 """Captions in the forms that other tools read."""
 
+from divcap.data.trigger_words import prefixed_signature, with_prefix
 from divcap.export.destination import Destination, Plan
 from divcap.export.formats import FORMATS, Format, choose_format, render
-from divcap.export.prefix import prefixed_signature, with_prefix
 
 __all__ = [
     "FORMATS",

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from divcap.errors import name_a_few
@@ -27,9 +27,28 @@ Written by divcap. Without it, `datasets` takes words in file names for splits, 
 """
 
 
-def advise(destination: Destination, videos: Sequence[str], progress: Progress) -> None:
+def tell_of_held_back(count: int, bare: Collection[str], results: Path | None, progress: Progress) -> None:
+    """`count` doubtful captions were not written, which leaves the `bare` clips without any."""
+    if not count:
+        return
+    left = f", which leaves {len(bare)} clips without any ({name_a_few(bare)})" if bare else ""
+    review = f"`divcap serve {results}`" if results else "`divcap serve`, from a .jsonl file"
+    progress.warn(
+        f"held back {count} doubtful captions{left}; review them with {review}, or lower --min-score"
+    )
+
+
+def advise(
+    destination: Destination, videos: Sequence[str], progress: Progress, *, tell_held_back: bool = True
+) -> None:
     """Call it once the results of `videos` are written."""
     name = destination.format.name
+    if tell_held_back:
+        tell_of_held_back(destination.held_back, destination.doubtful, destination.results, progress)
+    if copies := [str(copy) for copy in destination.copies]:
+        progress.note(
+            f"replaced {len(copies)} files that were not divcap's, and kept copies: {name_a_few(copies)}"
+        )
     if blank := destination.blank:
         progress.warn(f"blank, and given no {name} caption: {len(blank)} ({name_a_few(blank)})")
     if destination.format.is_speech and not destination.stream:

@@ -1,21 +1,24 @@
 """Where a format's files go, and writing them without harming what is there."""
 
-import filecmp
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
-from divcap.data.locations import modified_after
+from divcap.data.locations import modified_after, relative_path
 from divcap.errors import InputError, UsageError, name_a_few
 from divcap.export.common import name_of
-from divcap.export.formats import Format, check_scenes_fit
+from divcap.export.edits import captions_held
+from divcap.export.formats import FORMATS, Format, check_scenes_fit
 from divcap.progress import SILENT, Progress
 from divcap.results import Caption, CaptionSet
-from divcap.storage.files import atomic_path
+from divcap.storage.files import atomic_path, write_atomically
+from divcap.storage.migrations import early_receipt
+from divcap.storage.ownership import DIGEST_LENGTH, OwnFiles, Written, digest_of
+from divcap.storage.protected import check_not_protected, real_paths
 
 _FOREIGN = "was written or changed by another program, and is never replaced; give -o another folder"
 
@@ -51,18 +54,30 @@ class Destination:
         one_video: bool = False,
         inputs: Iterable[Path | str | None] = (),
     ) -> None:
-        self.format, self.overwrite = form, overwrite
-        self.inputs = {Path(os.path.realpath(name)) for name in inputs if name and "\0" not in str(name)}
+        self.format = form
+        self.overwrite = overwrite
+        self.inputs = real_paths(inputs)
+        # The results file that is being written out, to which edits of the written files will go back.
+        self.results: Path | None = None
         # What an earlier run of this command wrote, and this one may replace.
         self.own_files: set[Path] = set()
-        # What `write` has done and seen so far.
+        self.has_lost_its_files = False
+        # What `plan` and `write` have done and seen so far.
+        self.kept: set[Path] = set()
         self.written: set[Path] = set()
+        self.copies: list[Path] = []
+        self.held_back = 0
+        self.doubtful: dict[str, None] = {}
         self.blank: dict[str, None] = {}
         self.varying_rate: dict[str, None] = {}
         self.most_captions = 0
         self.file: Path | None = None
         self.stream: Callable[[bytes], None] | None = None
         self._folder: Path | None = None
+        self._records: dict[Path, OwnFiles] = {}
+        self._about: dict[str, object] = {"format": form.name}
+        self._journal: Path | None = None
+        self._is_kept_up = False
         if output is None:
             if form.name == "parquet":
                 raise UsageError("Parquet needs a file: add -o results.parquet")
@@ -95,6 +110,55 @@ class Destination:
         path = Path(video)
         return (self._folder or path.parent) / (self.format.folder_file or path.stem + self.format.suffix)
 
+    def folders_for(self, videos: Iterable[str]) -> set[Path]:
+        """Where the files for these videos go."""
+        return {file.parent for file in (self.file, *map(self.file_for, videos)) if file}
+
+    def would_name(self, name: str, format_name: object) -> bool:
+        """Whether a file that was written in that format is of the kind that this destination writes."""
+        if self.file or self.format.folder_file:
+            return name == (self.file.name if self.file else self.format.folder_file)
+        other = FORMATS.get(str(format_name))
+        return other is not None and other.is_sidecar and other.suffix == self.format.suffix
+
+    def record_of(self, folder: Path) -> OwnFiles:
+        if folder not in self._records:
+            self._records[folder] = OwnFiles(folder)
+        return self._records[folder]
+
+    def keep_up_to_date(self, record: OwnFiles, results: Path, *, is_added: bool) -> None:
+        """For a training set, whose own files are always replaced. `is_added` goes into the record."""
+        self._records[record.folder] = record
+        self._about["is_added"] = is_added
+        self._is_kept_up = True
+        self.results = results
+
+    def carry_on(self, journal: Path, videos: Iterable[str]) -> None:
+        """For a run whose results wait in `journal`. While that exists, the run may replace what it wrote."""
+        if self.format.is_sidecar or self.format.name == "jsonl":
+            return
+        self._journal = journal
+        self._about["journal"] = journal.name
+        if not os.path.lexists(journal):
+            return
+        _, hashes = early_receipt(journal)
+        has_written = bool(hashes)
+        for file in filter(None, {self.file, *map(self.file_for, videos)}):
+            record = self.record_of(file.parent)
+            is_entered = file.name in record and record.newest(file.name).about.get("journal") == journal.name
+            has_written |= is_entered
+            is_listed = digest_of(file) in {each[:DIGEST_LENGTH] for each in hashes}
+            if is_listed or (is_entered and record.current(file.name)):
+                self.own_files.add(file)
+        self.has_lost_its_files = has_written and not self.own_files
+
+    def finish_run(self) -> None:
+        """Call it once the journal is gone. A file that the user named needs no record after that."""
+        if self._journal:
+            early_receipt(self._journal)[0].unlink(missing_ok=True)
+            if self.file and not self.format.folder_file:
+                self.record_of(self.file.parent).forget([self.file.name])
+
     def plan(self, videos: Sequence[str], *, scenes: bool, progress: Progress = SILENT) -> Plan:
         """Find what would go wrong, before any work. Videos whose sidecar exists are left out."""
         self._check(videos, scenes, progress)
@@ -111,6 +175,7 @@ class Destination:
                 plan.refused.extend(InputError(name, f"left out: {file} {_FOREIGN}") for name in names)
             elif file and not self.file and not self._may_replace(file) and os.path.lexists(file):
                 kept[str(file)] = True
+                self.kept.add(file)
                 newer += [name for name in names if modified_after(name, file)]
             elif file and not self.file and (why := _why_unwritable(file, make_folder=bool(self._folder))):
                 cause = f"left out: cannot write {file}: {why}"
@@ -138,9 +203,7 @@ class Destination:
             raise UsageError(
                 f"{form.name} needs video files, but there is no path for {name_a_few(pathless)}"
             )
-        for file in filter(None, {self.file, *map(self.file_for, videos)}):
-            if "\0" not in str(file) and Path(os.path.realpath(file)) in self.inputs:
-                raise UsageError(f"{file} is both an input and the output")
+        self.check_outputs(videos)
         if self.file is None:
             return
         if form.is_sidecar and len(videos) > 1:
@@ -152,16 +215,26 @@ class Destination:
         if form.folder_file and not all(Path(video).is_relative_to(self.file.parent) for video in videos):
             progress.warn(f"{form.name} looks for videos beside {self.file}, but some are elsewhere")
 
+    def check_outputs(self, videos: Iterable[str]) -> None:
+        """Raise if a file for these videos is an input, or may never be written."""
+        for file in filter(None, {self.file, *map(self.file_for, videos)}):
+            check_not_protected(file, self.inputs)
+
     def _may_replace(self, file: Path) -> bool:
-        return self.overwrite or file in self.own_files
+        if self.overwrite or file in self.own_files:
+            return True
+        return self._is_kept_up and self.record_of(file.parent).holds_ours(file.name)
 
     def _is_foreign(self, file: Path) -> bool:
         return os.path.lexists(file) and not self.format.may_replace(file)
 
+    def is_free(self) -> bool:
+        return not (self.file and os.path.lexists(self.file)) or self._may_replace(self.file)
+
     def check_free(self) -> None:
         if self.file and self._is_foreign(self.file):
             raise InputError(self.file, _FOREIGN)
-        if self.file and not self._may_replace(self.file) and os.path.lexists(self.file):
+        if self.file and not self.is_free():
             raise AlreadyExists(self.file)
 
     def write(self, results: Iterable[CaptionSet]) -> int:
@@ -171,10 +244,10 @@ class Destination:
         """
         results = self._noting(results)
         if self.stream:
-            for chunk in self.format.write(results, Path.cwd()):
+            for chunk in self.format.content(results, Path.cwd()):
                 self.stream(chunk)
             return 0
-        if self.file and not self.format.is_sidecar:
+        if self.file and not (self.format.is_sidecar or self.format.folder_file or self._is_kept_up):
             first = []
             for result in results:
                 first.append(result)
@@ -186,7 +259,7 @@ class Destination:
             self._write_file(self.file, chain(first, results))
             return 1
         groups = defaultdict(list)
-        for result in filter(self.format.takes, results):
+        for result in map(self.format.passed, filter(self.format.takes, results)):
             # Concepts are most of a result's memory, and only XMP has a use for them.
             lean = tuple(
                 Caption(c.text, c.score, c.concepts * (self.format.name == "xmp")) for c in result.captions
@@ -194,32 +267,70 @@ class Destination:
             groups[self.file_for(name_of(result))].append(
                 replace(result, captions=lean, concepts=(), picture=None)
             )
+        by_folder = defaultdict[Path, dict[Path, list[CaptionSet]]](dict)
         for file, group in groups.items():
             assert file is not None
-            self._write_file(file, group)
+            by_folder[file.parent][file] = group
+        for folder, files in by_folder.items():
+            self._write_together(folder, files)
         return len(groups)
 
     def _noting(self, results: Iterable[CaptionSet]) -> Iterator[CaptionSet]:
         for result in results:
-            if result.captions and not (self.format.takes(result) or self.format.is_speech):
-                scene = "" if result.scene is None else f" scene {result.scene}"
-                self.blank[name_of(result) + scene] = None
+            name = name_of(result) + ("" if result.scene is None else f" scene {result.scene}")
+            held_back = self.format.count_held_back(result)
+            self.held_back += held_back
+            if held_back and not self.format.passed(result).captions:
+                self.doubtful[name] = None
+            elif result.captions and not (self.format.takes(result) or self.format.is_speech):
+                self.blank[name] = None
             if result.rate_varies:
                 self.varying_rate[name_of(result)] = None
-            self.most_captions = max(self.most_captions, len(result.captions))
+            self.most_captions = max(self.most_captions, len(result.captions) - held_back)
             yield result
 
     def _write_file(self, file: Path, results: Iterable[CaptionSet]) -> None:
-        with atomic_path(file) as temporary:
+        """The one file that the user named, which may be too large to hold in memory."""
+        with ExitStack() as entered, atomic_path(file) as temporary:
             with temporary.open("wb") as written:
-                written.writelines(self.format.write(results, file.parent))
-            if self._is_foreign(file):
-                raise InputError(file, _FOREIGN)
-            # The same content is no loss, and is what a run killed just after writing finds.
-            with suppress(FileNotFoundError):
-                if not self._may_replace(file) and not filecmp.cmp(temporary, file, shallow=False):
-                    raise AlreadyExists(file)
+                written.writelines(self.format.content(results, file.parent))
+            digest = digest_of(temporary)
+            self._check_replaceable(file, digest)
+            if self._journal:
+                entry = Written(file.name, digest, self._about)
+                entered.enter_context(self.record_of(file.parent).writing([entry]))
         self.written.add(file)
+
+    def _write_together(self, folder: Path, files: Mapping[Path, Sequence[CaptionSet]]) -> None:
+        """Files that go with videos. They are entered in their folder's record, all at once."""
+        record, about = self.record_of(folder), dict(self._about)
+        if self.results:
+            source = os.path.realpath(self.results)
+            about["results"] = relative_path(source, folder) or source
+        contents, entries = {}, []
+        for file, results in files.items():
+            contents[file] = content = b"".join(self.format.content(results, folder))
+            self._check_replaceable(file, digest := digest_of(content))
+            if digest_of(file) not in ("", digest) and not record.holds_ours(file.name) and self._is_unnamed:
+                self.copies.append(record.keep_copy(file))
+            held = captions_held(self.format.name, folder, results, content) if self.results else {}
+            entries.append(Written(file.name, digest, about | {"videos": held}))
+        with record.writing(entries if self._is_unnamed else []):
+            for file, content in contents.items():
+                write_atomically(file, content)
+                self.written.add(file)
+
+    @property
+    def _is_unnamed(self) -> bool:
+        """Whether the format, and not the user, says what the files are called."""
+        return self.file is None or self.file.name == self.format.folder_file or self._is_kept_up
+
+    def _check_replaceable(self, file: Path, digest: str) -> None:
+        if self._is_foreign(file):
+            raise InputError(file, _FOREIGN)
+        # The same content is no loss.
+        if os.path.lexists(file) and not self._may_replace(file) and digest_of(file) != digest:
+            raise AlreadyExists(file)
 
 
 def _why_unwritable(file: Path, *, make_folder: bool) -> str | None:

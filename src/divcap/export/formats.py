@@ -1,7 +1,7 @@
 """The table of output formats."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -24,6 +24,10 @@ class Format:
     captions of blank clips too. `keeps_failures`: it has a row for every result. `is_speech`: it has what
     is said instead of captions. `keeps_speech`: it has both.
     `may_replace`: whether an existing file is one that may ever be replaced.
+    `keeps_doubtful`: it marks doubtful captions, or is for scoring. `has_best_only`: it holds one caption of
+    each result. `is_timeline`: it has a cut for each result, with or without a caption.
+
+    Every export gets its bytes from `content`, never from `write` itself.
     """
 
     name: str
@@ -39,6 +43,26 @@ class Format:
     is_speech: bool = False
     keeps_speech: bool = False
     may_replace: Callable[[Path], bool] = lambda _: True
+    keeps_doubtful: bool = False
+    has_best_only: bool = False
+    is_timeline: bool = False
+
+    def content(self, results: Iterable[CaptionSet], folder: Path) -> Iterator[bytes]:
+        """The file for `results` in `folder`."""
+        return self.write(map(self.passed, results), folder)
+
+    def passed(self, result: CaptionSet) -> CaptionSet:
+        """`result` without the doubtful captions, if this format would drop their mark."""
+        if self.keeps_doubtful or result.min_score is None:
+            return result
+        sure = tuple(caption for caption in result.captions if not result.is_doubtful(caption))
+        return replace(result, captions=sure, min_score=None)
+
+    def count_held_back(self, result: CaptionSet) -> int:
+        """How many captions the file would have had, were they not doubtful."""
+        if self.keeps_doubtful or self.is_speech or result.is_blank:
+            return 0
+        return sum(map(result.is_doubtful, result.captions[:1] if self.has_best_only else result.captions))
 
     def takes(self, result: CaptionSet) -> bool:
         """Whether `result` gives a file of this format something to hold, other than an error."""
@@ -48,26 +72,44 @@ class Format:
             return bool(result.speech)
         if self.keeps_speech and result.speech:
             return True
-        return bool(result.captions) and (self.keeps_blank or not result.is_blank)
+        captions = result.captions if self.is_timeline else self.passed(result).captions
+        return bool(captions) and (self.keeps_blank or not result.is_blank)
 
 
 def _sidecar(name: str, suffix: str, write: Writer, **traits: Any) -> Format:
     return Format(name, suffix, write, is_sidecar=True, needs_paths=True, **traits)
 
 
+_WHOLE_RESULTS: dict[str, Any] = {"keeps_failures": True, "keeps_speech": True, "keeps_doubtful": True}
+_TIMELINE: dict[str, Any] = {"needs_paths": True, "keeps_speech": True, "is_timeline": True}
+
 FORMATS = {
     form.name: form
     for form in (
-        Format("text", ".txt", plain.write_text, keeps_blank=True, keeps_speech=True),
-        Format("jsonl", ".jsonl", plain.write_jsonl, keeps_failures=True, keeps_speech=True),
-        Format("csv", ".csv", tables.write_csv, keeps_failures=True, keeps_speech=True),
-        Format("parquet", ".parquet", tables.write_parquet, keeps_failures=True, keeps_speech=True),
-        Format("coco", ".json", consumers.write_coco, key=lambda video: video.stem, keeps_blank=True),
-        _sidecar("vtt", ".vtt", subtitles.write_vtt, holds_scenes=True),
-        _sidecar("srt", ".srt", subtitles.write_srt, holds_scenes=True),
-        _sidecar("musubi", ".txt", consumers.write_best_caption, holds_scenes=False),
+        Format("text", ".txt", plain.write_text, keeps_blank=True, keeps_speech=True, keeps_doubtful=True),
+        Format("jsonl", ".jsonl", plain.write_jsonl, **_WHOLE_RESULTS),
+        Format("csv", ".csv", tables.write_csv, **_WHOLE_RESULTS),
+        Format("parquet", ".parquet", tables.write_parquet, **_WHOLE_RESULTS),
+        Format(
+            "coco",
+            ".json",
+            consumers.write_coco,
+            key=lambda video: video.stem,
+            keeps_blank=True,
+            keeps_doubtful=True,
+        ),
+        _sidecar("vtt", ".vtt", subtitles.write_vtt, has_best_only=True),
+        _sidecar("srt", ".srt", subtitles.write_srt, has_best_only=True),
+        _sidecar("musubi", ".txt", consumers.write_best_caption, holds_scenes=False, has_best_only=True),
         _sidecar("onetrainer", ".txt", consumers.write_caption_lines, holds_scenes=False),
-        Format("musubi-jsonl", ".jsonl", consumers.write_musubi_jsonl, holds_scenes=False, needs_paths=True),
+        Format(
+            "musubi-jsonl",
+            ".jsonl",
+            consumers.write_musubi_jsonl,
+            holds_scenes=False,
+            needs_paths=True,
+            has_best_only=True,
+        ),
         Format(
             "diffusion-pipe",
             ".json",
@@ -87,8 +129,8 @@ FORMATS = {
         Format("llava", ".json", consumers.write_llava, holds_scenes=False, needs_paths=True),
         _sidecar("speech-vtt", ".speech.vtt", partial(subtitles.write_vtt, spoken=True), is_speech=True),
         _sidecar("speech-srt", ".speech.srt", partial(subtitles.write_srt, spoken=True), is_speech=True),
-        Format("otio", ".otio", otio.write_otio, needs_paths=True, keeps_speech=True),
-        Format("edl", ".edl", edl.write_edl, needs_paths=True, keeps_speech=True),
+        Format("otio", ".otio", otio.write_otio, **_TIMELINE),
+        Format("edl", ".edl", edl.write_edl, has_best_only=True, **_TIMELINE),
         _sidecar("xmp", ".xmp", xmp.write_xmp, keeps_speech=True, may_replace=xmp.is_untouched),
     )
 }
@@ -127,4 +169,4 @@ def render(results: Iterable[CaptionSet], format_name: str, folder: Path | None 
     form, results = choose_format(format_name), list(results)
     if any(result.scene is not None for result in results):
         check_scenes_fit(form)
-    return b"".join(form.write(results, folder or Path.cwd()))
+    return b"".join(form.content(results, folder or Path.cwd()))

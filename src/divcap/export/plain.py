@@ -19,6 +19,8 @@ def write_text(results: Iterable[CaptionSet], folder: Path) -> Iterator[bytes]:
         for caption in result.captions:
             concepts = ", ".join(one_line(concept.name) for concept in caption.concepts)
             doubt = f"  (doubtful: {one_line(caption.doubtful)})" if caption.doubtful else ""
+            if not doubt and result.is_doubtful(caption):
+                doubt = "  (doubtful)"
             lines.append(
                 f"  {caption.score:.2f}  {one_line(caption.text)}{concepts and f'  [{concepts}]'}{doubt}"
             )

@@ -16,6 +16,7 @@ _COLUMNS = (
     "warnings", "error", "signature",
 )  # fmt: skip
 _FURTHER_COLUMNS = {"doubtful": "|check", "speech": "|speech"}
+_MARKS = ("is_doubtful", "is_missing")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _ROWS_PER_GROUP = 10_000
 
@@ -25,7 +26,7 @@ def _table(results: Iterable[CaptionSet]) -> tuple[tuple[str, ...], Iterator[tup
     rest = iter(results)
     first = list(islice(rest, 1))
     signature = first[0].signature if first else ""
-    columns = _COLUMNS + tuple(name for name, mark in _FURTHER_COLUMNS.items() if mark in signature)
+    columns = _COLUMNS + tuple(name for name, mark in _FURTHER_COLUMNS.items() if mark in signature) + _MARKS
     rows = (row for result in chain(first, rest) for row in _rows(result))
     return columns, (tuple(row.get(name) for name in columns) for row in rows)
 
@@ -35,11 +36,12 @@ def _rows(result: CaptionSet) -> Iterator[dict[str, Any]]:
         name: getattr(result, name) for name in ("id", "path", "scene", "start", "end", "error", "signature")
     }
     shared["warnings"] = list(result.warnings)
+    shared["is_missing"] = result.is_missing
     shared["speech"] = " ".join(said.text for said in result.speech or ())
     for rank, caption in enumerate(result.captions, 1):
         concepts = [concept.name for concept in caption.concepts]
         own = {"rank": rank, "caption": caption.text, "score": caption.score, "doubtful": caption.doubtful}
-        yield shared | own | {"concepts": concepts}
+        yield shared | own | {"concepts": concepts, "is_doubtful": result.is_doubtful(caption)}
     if not result.captions:
         yield shared | {"concepts": []}
 
@@ -65,10 +67,14 @@ def write_parquet(results: Iterable[CaptionSet], folder: Path) -> Iterator[bytes
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    text, whole, real, texts = pa.string(), pa.int64(), pa.float64(), pa.list_(pa.string())
-    kinds = (text, text, whole, real, real, whole, text, real, texts, texts, text, text, text, text)
+    kinds = {
+        **dict.fromkeys(("scene", "rank"), pa.int64()),
+        **dict.fromkeys(("start", "end", "score"), pa.float64()),
+        **dict.fromkeys(("concepts", "warnings"), pa.list_(pa.string())),
+        **dict.fromkeys(_MARKS, pa.bool_()),
+    }
     (names, rows), sink = _table(results), io.BytesIO()
-    schema = pa.schema(zip(names, kinds, strict=False))
+    schema = pa.schema((name, kinds.get(name, pa.string())) for name in names)
     with pq.ParquetWriter(sink, schema) as writer:
         while group := list(islice(rows, _ROWS_PER_GROUP)):
             columns = [[_valid(value) for value in column] for column in zip(*group, strict=True)]

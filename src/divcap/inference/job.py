@@ -1,9 +1,9 @@
-"""Captioning as a job for the loop over videos. It needs no torch until it is given a captioner."""
+"""Captioning as a job for the loop over videos."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from divcap.data.locations import fingerprint
 from divcap.errors import InputError
@@ -11,10 +11,18 @@ from divcap.results import CaptionSet
 from divcap.video import Frames, FrameSpec, IsolatedDecoder, SceneSpec
 from divcap.video.loop import End, Event, Job, Task
 
-if TYPE_CHECKING:
-    from divcap.inference.captioner import Captioner
-
 LONG_SECONDS = 60
+
+
+class FrameCaptioner(Protocol):
+    """What this job needs of a `Captioner`."""
+
+    @property
+    def frame_spec(self) -> FrameSpec: ...
+
+    def signature(self, n: int, about: Sequence[str]) -> str: ...
+
+    def caption_frames(self, frames: Frames, n: int, *, about: Sequence[str], path: Path) -> CaptionSet: ...
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,7 @@ class CaptionJob(Job[Task, Sampled, CaptionSet]):
 
     def __init__(
         self,
-        captioner: "Captioner",
+        captioner: FrameCaptioner,
         decoder: IsolatedDecoder,
         n: int,
         about: Sequence[str] = (),

@@ -44,9 +44,11 @@ class Notes(Progress):
             self.warn(f"{what}: {len(names)} ({name_a_few(names)}){advice}")
 
 
-def load(source: Source, notes: Progress, split: str | None = None, predicted: bool = False) -> list[Record]:
+def load(
+    source: Source, notes: Progress, split: str | None = None, predicted: bool = False, corrected: bool = True
+) -> list[Record]:
     if isinstance(source, str | os.PathLike):
-        return read_annotations(source, split, predicted=predicted, progress=notes)
+        return read_annotations(source, split, predicted=predicted, corrected=corrected, progress=notes)
     return records_from(source, split, notes)
 
 

@@ -39,6 +39,7 @@ def evaluate(
     features: Mapping[str, ArrayLike] | None = None,
     word_weights: Source | None = None,
     baseline: Source | None = None,
+    corrected: bool = False,
     progress: Progress = SILENT,
 ) -> Evaluation:
     """Score each video's captions, best first, against its references.
@@ -56,13 +57,14 @@ def evaluate(
             and a video's related captions are those of its 60 nearest training videos.
         word_weights: captions of many videos to take CIDEr's word weights from, in place of the references.
         baseline: a second system to compare with. Both are then scored on the videos that both have.
+        corrected: score results files as a person has corrected them, and not as the model wrote them.
     """
     if features is not None and consensus is None:
         raise UsageError("features are for consensus re-ranking, which needs the training captions too")
     notes = Notes(progress)
-    systems = {"predictions": load(predictions, notes, predicted=True)}
+    systems = {"predictions": load(predictions, notes, predicted=True, corrected=corrected)}
     if baseline is not None:
-        systems["baseline captions"] = load(baseline, notes, predicted=True)
+        systems["baseline captions"] = load(baseline, notes, predicted=True, corrected=corrected)
     records, empty_references = load_references(references, notes, split)
     records, systems = by_span(records, systems, notes)
     pairings = [pair(system, records, notes, label) for label, system in systems.items()]

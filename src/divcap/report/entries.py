@@ -7,6 +7,7 @@ from pathlib import PureWindowsPath
 
 from divcap.data import Record, match_records
 from divcap.errors import name_a_few
+from divcap.export.training_set import is_clip
 from divcap.progress import Progress
 from divcap.results import CaptionSet
 
@@ -48,9 +49,9 @@ def span_of(result: CaptionSet) -> tuple[float | None, float | None]:
 
 
 def dropped_because(result: CaptionSet) -> str | None:
-    """Why `divcap clips` left this shot out of its set, if it did."""
+    """Why `divcap clips` made no clip of this shot. A clip that is only out of the set can be reviewed."""
     shot = result.extra.get("shot")
-    if not isinstance(shot, dict) or not shot.get("dropped"):
+    if not isinstance(shot, dict) or not shot.get("dropped") or is_clip(result):
         return None
     return (
         f"{shot['dropped']} of {shot['duplicate_of']}" if shot.get("duplicate_of") else str(shot["dropped"])

@@ -11,7 +11,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from starlette.exceptions import HTTPException
 
 from divcap.data import iter_results, match_records
@@ -21,7 +20,7 @@ from divcap.report.entries import dropped_because, video_of
 from divcap.report.words import split_at_concepts
 from divcap.results import Caption, CaptionSet
 from divcap.server.schemas import ClipState, ReviewedCaption
-from divcap.storage.files import cache_folder
+from divcap.storage.locks import correcting
 
 # Past this, the grid is taller than a browser lets an element be.
 MOST_CLIPS = 100_000
@@ -97,6 +96,7 @@ class Desk:
             if results != self._results_stamp:
                 self.clips = self._read() if results else []
                 self._known |= {clip.key: clip for clip in self.clips}
+            self.corrections.match(clip.original for clip in self.clips)
             for clip in self._known.values():
                 history = self.corrections.history(clip.original)
                 clip.changed_at, clip.entry = history[-1] if history else (0, None)
@@ -154,9 +154,8 @@ class Desk:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Keeps out other threads, and other servers on this machine that have the same file open."""
-        lock = cache_folder() / "locks" / _digest(str(self.corrections.path))
-        with self._lock, FileLock(lock):
+        """Keeps out other threads, and other programs on this machine that have the same file open."""
+        with self._lock, correcting(self.corrections.path):
             yield
 
     def save(self, label: str, states: Sequence[ClipState]) -> tuple[int | None, list[Clip]]:

@@ -18,7 +18,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from divcap.data.locations import find_moved, fingerprint, locate, relative_path
+from divcap.data.identity import Identity, find_files
+from divcap.data.locations import fingerprint, guess_moves, locate, relative_path
 from divcap.errors import InputError
 from divcap.progress import SILENT, Progress
 from divcap.storage.files import write_atomically
@@ -189,7 +190,10 @@ class FeatureStore:
                     known[path] = about.get("fingerprint")
                     keys[file.stem] = path
                     located |= {about["path"]: path} if path != about["path"] else {}
-        moves = find_moved(known, set(videos), self._real_folder, located)
+        gone = {path: Identity((path,), known[path]) for path in known if not os.path.lexists(path)}
+        moves = find_files(gone, [video for video in videos if video not in known]).pairs
+        unplaced = {path: content for path, content in known.items() if path not in moves}
+        moves |= guess_moves(unplaced, set(videos) - set(moves.values()), self._real_folder, located)
         entries = {key: self.entry_for(moves.get(path, path)) for key, path in keys.items()}
         if moved := {key: entry for key, entry in entries.items() if key != entry.key}:
             for key, entry in progress.track(moved.items(), "moving features", len(moved)):

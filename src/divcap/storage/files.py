@@ -2,23 +2,34 @@
 
 import os
 import secrets
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from divcap.errors import InputError
 
+# Where divcap keeps its own records, inside a folder of the user's.
+WORK_FOLDER = ".divcap"
+
 
 @contextmanager
 def atomic_path(destination: Path) -> Iterator[Path]:
-    """Yield a temporary path that replaces `destination` if the block succeeds."""
+    """Yield a temporary path that replaces `destination` if the block succeeds. The file's mode is kept."""
     temporary = destination.parent / f".divcap-{secrets.token_hex(6)}.tmp"
     try:
         destination.parent.mkdir(parents=True, exist_ok=True)
+        mode = stat.S_IMODE(destination.stat().st_mode) if destination.is_file() else None
         try:
+            if mode is not None:
+                # What is private stays so while it is written.
+                temporary.touch(mode | stat.S_IRUSR | stat.S_IWUSR)
             yield temporary
             with temporary.open("rb+") as written:
                 os.fsync(written.fileno())
+            if mode is not None:
+                with suppress(OSError):  # Some file systems have no modes.
+                    temporary.chmod(mode)
             temporary.replace(destination)
         finally:
             temporary.unlink(missing_ok=True)

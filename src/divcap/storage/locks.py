@@ -9,6 +9,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from divcap.errors import InputError
+from divcap.storage.files import cache_folder
+
+
+def correcting(corrections: Path) -> FileLock:
+    """The lock that a page or a batch holds while it reads and then adds to this corrections file."""
+    return FileLock(cache_folder() / "locks" / hashlib.sha256(os.fsencode(corrections)).hexdigest()[:16])
 
 
 @contextmanager

@@ -1,20 +1,92 @@
 """All that is known of what earlier releases stored. Other modules see today's forms only.
 
-It imports next to nothing, so that even the readers in `data` can use it.
+It imports nothing of divcap, so that even the readers in `data` can use it.
 """
 
+import json
+import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 # The built-in models of earlier releases, whose results files today's built-in ones carry on.
 EARLIER_BUILT_IN_MODELS = ("61ae64939c52",)
 # Release 0.1.0 stored no bar with its checked results.
 _BAR_OF_EARLY_CHECKED_RESULTS = 0.8
+_NETWORKS = re.compile(r"(?:^|\|)(?:model|precision|vlm):[^|]*")
+_TRIGGER_WORDS = re.compile(r'\|prefix:("(?:[^"\\]|\\["\\/bfnrtu])*")')
+# `check` once put a hash of every video's captions in each signature.
+_HASH_OF_CHECKED_CAPTIONS = re.compile(r"(?<=\|check):[0-9a-f]{12}(?=\||$)")
 
 
 def upgraded_result(row: dict[str, Any]) -> dict[str, Any]:
     """A line of a results file, with the fields that it would have today."""
     signature = row.get("signature")
-    if "min_score" in row or not isinstance(signature, str) or row.get("error") is not None:
+    if not isinstance(signature, str):
+        return row
+    row = row | {"signature": _HASH_OF_CHECKED_CAPTIONS.sub("", signature)}
+    if row.get("error") is not None:
         return row
     is_checked = "|vlm:" in signature
-    return row | {"min_score": _BAR_OF_EARLY_CHECKED_RESULTS if is_checked else None}
+    row.setdefault("min_score", _BAR_OF_EARLY_CHECKED_RESULTS if is_checked else None)
+    return _with_trigger_words(row)
+
+
+def upgraded_change(row: Any) -> Any:
+    """The same for a line of corrections. What has the wrong shape is left for its reader to refuse."""
+    if not (isinstance(row, dict) and isinstance(row.get("clips"), list)):
+        return row
+    return row | {"clips": [_with_trigger_words(c) if isinstance(c, dict) else c for c in row["clips"]]}
+
+
+def _with_trigger_words(row: dict[str, Any]) -> dict[str, Any]:
+    """They were once named by the signature alone, and each later prefix went in front of the others."""
+    if "trigger_words" in row:
+        return row
+    with suppress(ValueError):
+        if parts := _TRIGGER_WORDS.findall(str(row.get("signature"))):
+            return row | {"trigger_words": " ".join(map(json.loads, reversed(parts)))}
+    return row
+
+
+def is_by_earlier_model(stored: str, signature: str, earlier_models: Collection[str]) -> bool:
+    """Whether the `stored` signature is that of one of `earlier_models`, with the same settings otherwise."""
+    model = stored.split("|")[0]
+    if model == signature.split("|")[0] or model.removeprefix("model:") not in earlier_models:
+        return False
+    return _NETWORKS.sub("", stored) == _NETWORKS.sub("", signature)
+
+
+def may_lack_scenes(row: Mapping[str, Any]) -> bool:
+    """Whether this last line of a results file may not be the last of its video.
+
+    Early files do not count scenes. A video's were written at once, so only the last video can lack any.
+    """
+    return row.get("scene") is not None and row.get("scene_count") is None and row.get("error") is None
+
+
+def early_receipt(journal: Path) -> tuple[Path, list[str]]:
+    """Where a run with failures once listed the SHA-256 hashes of its output files, and those hashes."""
+    file = journal.with_suffix(".sha256")
+    try:
+        return file, file.read_text().split()
+    except (OSError, ValueError):
+        return file, []
+
+
+def early_caption_files(work_folder: Path) -> tuple[Path, dict[str, str]]:
+    """Where a training set once listed its caption files, and the start of each one's SHA-256 hash."""
+    file = work_folder / "written.json"
+    try:
+        return file, dict(json.loads(file.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return file, {}
+
+
+def upgraded_shot(shot: dict[str, Any], measured: Mapping[str, str | None]) -> dict[str, Any]:
+    """The `shot` of a manifest's line, which once named its source by path alone.
+
+    `measured` has the fingerprint of each path, as the set's journal of shots gives it.
+    """
+    return shot if "fingerprint" in shot else shot | {"fingerprint": measured.get(shot.get("source", ""))}

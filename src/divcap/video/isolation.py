@@ -6,9 +6,10 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -186,6 +187,22 @@ class IsolatedDecoder:
             raise VideoError(path, f"the decoder crashed (exit status {process.returncode})") from None
         finally:
             watchdog.cancel()
+
+
+@contextmanager
+def pictures_digests() -> Iterator[Callable[[str], str | None]]:
+    """Yield a function from a path to the digest of its pictures, if any. Its decoder starts on first use."""
+    with ExitStack() as stack:
+        decoder = cache(lambda: stack.enter_context(IsolatedDecoder()))
+
+        @cache
+        def digest(path: str) -> str | None:
+            try:
+                return decoder().pictures_digest(path)
+            except VideoError:
+                return None
+
+        yield digest
 
 
 class _Sampling(Job[Any, Frames, Frames]):

@@ -1,7 +1,5 @@
 """Scoring captions made elsewhere against their videos."""
 
-import hashlib
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -35,8 +33,7 @@ class Checking(BatchJob[str, Task, Sampled, CaptionSet]):
     ) -> None:
         with decoder_starting(setup, progress) as self._decoder:
             self._captioner = setup.captioner(progress)
-            digest = hashlib.sha256(json.dumps(list(captions.values())).encode()).hexdigest()[:12]
-            self._signature = f"{self._captioner.check_signature()}:{digest}"
+            self._signature = self._captioner.check_signature()
         self._captions = captions
 
     def identity(self) -> str:

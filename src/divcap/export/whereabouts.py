@@ -1,0 +1,62 @@
+"""Whether the videos of some results are still there, and are still what was captioned."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from os.path import lexists
+from pathlib import Path
+
+from divcap.data.identity import Identity, find_files
+from divcap.errors import name_a_few
+from divcap.export.common import name_of
+from divcap.progress import Progress
+from divcap.results import CaptionSet
+
+
+@dataclass
+class Whereabouts:
+    """By the paths in the results: videos that are `gone`, `replaced` by others, or `moved` to another's."""
+
+    gone: list[str] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)
+    moved: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.missing = {*self.gone, *self.replaced}
+
+    @classmethod
+    def by_place(cls, videos: Mapping[str, Identity]) -> "Whereabouts":
+        """Quick, as no file is read. Features without a video, which have no path, are never missing."""
+        return cls([name for name in videos if Path(name).is_absolute() and not lexists(name)])
+
+    @classmethod
+    def by_content(cls, videos: Mapping[str, Identity]) -> "Whereabouts":
+        from divcap.video.isolation import pictures_digests
+
+        files = {name: video for name, video in videos.items() if Path(name).is_absolute()}
+        with pictures_digests() as digest:
+            found = find_files(files, (), digest).pairs
+        lost = [name for name in files if name not in found]
+        moved = {name: file for name, file in found.items() if file != name}
+        return cls([name for name in lost if not lexists(name)], list(filter(lexists, lost)), moved)
+
+    def marked(self, result: CaptionSet) -> CaptionSet:
+        """`result` with its video's path now, and `is_missing` as it is now."""
+        name = name_of(result)
+        if name in self.moved:
+            return replace(result, path=self.moved[name], id=Path(self.moved[name]).stem, is_missing=False)
+        is_missing = name in self.missing
+        return result if is_missing == result.is_missing else replace(result, is_missing=is_missing)
+
+    def tell(self, outcome: str, progress: Progress, remedy: str = "") -> None:
+        """`outcome` is what became of them, such as "left out"."""
+        if self.gone:
+            progress.warn(
+                f"{len(self.gone)} videos are missing, and {outcome}: {name_a_few(self.gone)}; "
+                "if they were renamed or moved, `divcap caption` finds them again"
+                + (f", and {remedy}" if remedy else "")
+            )
+        if self.replaced:
+            progress.warn(
+                f"{len(self.replaced)} videos have changed since they were captioned, and are {outcome}: "
+                f"{name_a_few(self.replaced)}; caption them again"
+            )
