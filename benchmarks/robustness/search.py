@@ -78,7 +78,7 @@ def report(results: list, queries: list[tuple[str, str]], absent: list[str], fol
         ("With pictures", results),
     ]:
         (file := folder / f"{name}.jsonl").write_bytes(render(lines, "jsonl"))
-        index = SearchIndex.open(file, embedder)
+        index = SearchIndex.open(file, embedder, include_missing=True)
         found = [(video, index.search(query, 10)) for video, query in queries]
         columns = (
             [hits[0].id == video for video, hits in found],

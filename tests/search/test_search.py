@@ -147,7 +147,7 @@ def test_matches_go_to_an_editor_and_no_match_is_said(divcap, tmp_path, sentence
     monkeypatch.setattr(scores, "MATCH_BAR", 0.999)
     call = ("r.jsonl", "--sentence-model", sentence_model)
     assert divcap("search", "a cat runs", *call, "-o", "hits.otio").status == 0
-    (clip,) = otio.adapters.read_from_file("hits.otio").find_clips()
+    (clip,) = otio.adapters.read_from_file("hits.otio").video_tracks()[0]
     assert (clip.name, clip.source_range.start_time.value, clip.duration().value) == ("b.mp4", 90_050, 50)
     run = divcap("search", "runs", *call)
     assert run.status == 0 and "nothing matches" in run.err and "no picture vectors" in run.err

@@ -1,4 +1,6 @@
+import hashlib
 import json
+import os
 import re
 import shutil
 from fnmatch import fnmatch
@@ -40,6 +42,22 @@ def test_a_cached_model_needs_no_download(cache, tiny_encoder, is_main):
     assert is_cached(f"someone/tiny@{COMMIT}") and is_cached(tiny_encoder)
     assert model_files("someone/tiny", OTHER).name == "downloaded"
     assert not is_cached(f"someone/tiny@{OTHER}") and not is_cached("no/such/folder")
+
+
+def test_cached_weights_that_were_damaged_are_downloaded_again(cache, tiny_encoder, monkeypatch):
+    link = cache(tiny_encoder) / "model.safetensors"
+    (link.parent / "tokenizer_config.json").write_text("{}")
+    whole = link.read_bytes()
+    link.symlink_to(blob := link.rename(link.parents[2] / hashlib.sha256(whole).hexdigest()))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: 1 / 0)
+    os.utime(link, (0, 0), follow_symlinks=False)
+    assert model_files("someone/tiny") == link.parent
+    blob.write_bytes(whole[:-64] + bytes(64))
+    os.utime(link, (0, 0), follow_symlinks=False)
+    with pytest.raises(ModelError, match=r"model\.safetensors: the weights are damaged"):
+        model_files("someone/tiny")
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: blob.write_bytes(whole))
+    assert (model_files("someone/tiny") / link.name).read_bytes() == whole
 
 
 def write_files(folder, config, names):

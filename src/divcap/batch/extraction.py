@@ -7,13 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from divcap.batch.cluster import start_worker
-from divcap.batch.jobs.extracting import Extracting
+from divcap.batch.jobs.extracting import Embedded, Extracting
 from divcap.batch.summary import Summary
 from divcap.batch.workers import Setup
 from divcap.errors import InputError, ModelError
 from divcap.pretrained import DEFAULT_ENCODER, DEFAULT_FRAMES, DEFAULT_OBJECTS
 from divcap.pretrained.encoders import EncoderChoice
-from divcap.pretrained.job import Embedded
 from divcap.progress import SILENT, Progress
 from divcap.storage.feature_store import FeatureStore
 from divcap.video.loop import End, Event, Part, tracked

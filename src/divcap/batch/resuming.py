@@ -9,7 +9,7 @@ from typing import Any
 
 from divcap.batch.inheritance import Inheritance, has_work
 from divcap.batch.journal import Journal
-from divcap.data.identity import Identity, find_files
+from divcap.data.identity import Identity, find_files, is_in_place
 from divcap.data.locations import fingerprint, guess_moves, modified_after
 from divcap.data.result_rows import iter_rows
 from divcap.errors import InputError, UsageError, VideoError, name_a_few
@@ -208,7 +208,7 @@ def _find(contents: _Contents, videos: Collection[str], path: Path, progress: Pr
         if len(doubtful) > _CHECKED_IN_SILENCE
         else doubtful
     )
-    lost = {name for name in checked if not _is_in_place(saved[name].identity)}
+    lost = {name for name in checked if not is_in_place(saved[name].identity)}
     found = {name: name for name in saved}
     if lost:
         in_place = set(doubtful) - lost
@@ -240,11 +240,6 @@ def _find(contents: _Contents, videos: Collection[str], path: Path, progress: Pr
             where.changed.add(name)
     _tell_of_changes(saved, where, videos, path, progress)
     return where
-
-
-def _is_in_place(video: Identity) -> bool:
-    (place,) = video.places
-    return os.path.lexists(place) and (not video.fingerprint or fingerprint(place) in ("", video.fingerprint))
 
 
 def _tell_of_changes(

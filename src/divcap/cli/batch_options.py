@@ -48,6 +48,9 @@ Store = Annotated[Path, typer.Option("-o", "--output", metavar="STORE", help="Th
 Prefix = Annotated[str, _output(metavar="TEXT", help="Trigger words to put before each caption.")]
 Overwrite = Annotated[bool, _output("--overwrite", help="Replace existing output.")]
 AcceptedOnly = Annotated[bool, _output("--accepted-only", help="Only what you accepted in `divcap serve`.")]
+IncludeMissing = Annotated[
+    bool, _output("--include-missing", help="Also videos that are not there, as on an unplugged disk.")
+]
 _MODEL_HELP = "default, open (Apache-2.0 weights only), fast (no VLM, unchecked), or a trained model."
 Model = Annotated[str | None, typer.Option(metavar="NAME|DIR", help=_MODEL_HELP)]
 _VLM_HELP = "Another SmolVLM checkpoint, or an OpenAI-compatible server (URL#model; key in DIVCAP_VLM_KEY)."

@@ -23,9 +23,7 @@ def convert(
         float | None,
         _output(metavar="P", help="Hold back captions that score less.", show_default="the results' own bar"),
     ] = None,
-    include_missing: Annotated[
-        bool, _output("--include-missing", help="Also videos that are not there, as on an unplugged disk.")
-    ] = False,
+    include_missing: shared.IncludeMissing = False,
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Write existing results in another format, without captioning again."""

@@ -12,6 +12,7 @@ from divcap.cli.console import ConsoleProgress
 from divcap.cli.reading_results import check_outputs, load_embedder
 from divcap.errors import DivcapError, UsageError
 from divcap.export import Destination, choose_format
+from divcap.export.advice import tell_of_held_back
 from divcap.export.common import json_line, name_of, one_line, utf8
 from divcap.export.subtitles import timestamp
 from divcap.progress import Progress
@@ -45,6 +46,7 @@ def search(
     ] = None,
     output: shared.Output = None,
     overwrite: shared.Overwrite = False,
+    include_missing: shared.IncludeMissing = False,
     sentence_model: Annotated[
         str | None, typer.Option(metavar="NAME|DIR", help="A sentence model in place of MiniLM.")
     ] = None,
@@ -74,7 +76,9 @@ def search(
         destination.check_free()
 
     embedder = load_embedder(sentence_model, device)
-    index = SearchIndex.open(results, embedder, progress, encoder=encoder, device=device)
+    index = SearchIndex.open(
+        results, embedder, progress, encoder=encoder, device=device, include_missing=include_missing
+    )
     hits = index.search(Path(query) if is_image else query, n)
     matches = [hit for hit in hits if hit.is_match]
     if destination:
@@ -99,6 +103,7 @@ def _export(found: list[CaptionSet], destination: Destination, progress: Progres
     wanted = set(plan.videos)
     if files := destination.write(result for result in found if name_of(result) in wanted):
         progress.note(f"wrote {destination.file or f'{files} {destination.format.suffix} files'}")
+    tell_of_held_back(destination.held_back, destination.doubtful, None, progress)
     for error in plan.refused:
         progress.note(f"error: {error}")
     if plan.refused:
@@ -110,5 +115,7 @@ def _lines(hit: "Hit") -> bytes:
     place = [] if hit.scene is None else [f"scene {hit.scene}"]
     if hit.start is not None and hit.end is not None:
         place.append(f"{timestamp(hit.start)} to {timestamp(hit.end)}")
+    if hit.is_missing:
+        place.append("missing")
     text = hit.caption if hit.said is None else f"said: {hit.said}"
     return utf8(f"{hit.score:.2f}  {title}  {', '.join(place)}".rstrip() + f"\n      {one_line(text)}\n")

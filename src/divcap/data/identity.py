@@ -149,6 +149,14 @@ def find_files(
     return Pairing(in_place | pairing.pairs, pairing.guessed)
 
 
+def is_in_place(video: Identity) -> bool:
+    """Whether its file is where it was, with the content that it had."""
+    place = video.places[0]
+    if not os.path.lexists(place):
+        return False
+    return not video.fingerprint or fingerprint(place) in ("", video.fingerprint)
+
+
 def _may_be(one: Identity, other: Identity) -> bool:
     return not (one.fingerprint and other.fingerprint) or one.fingerprint == other.fingerprint
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from divcap.errors import InputError, ModelError
 from divcap.hardware import largest_int8_weight
 from divcap.pretrained.kernels import Backend, Linear, int8_layer, quantise
+from divcap.storage.checksums import UNSEALED, is_intact, seal
 from divcap.storage.files import atomic_path, cache_folder
 from divcap.storage.hub import read_config, weights_fingerprint
 
@@ -30,7 +31,7 @@ class Weights:
         if cache_as and backend.precision == "int8":
             kind = f"{str(backend.dtype).removeprefix('torch.')}-{largest_int8_weight()}-{_LAYOUT}"
             self._cache = cache_folder() / f"{cache_as}-{weights_fingerprint(folder)}-{kind}.safetensors"
-            with suppress(SafetensorError, OSError):
+            if is_intact(self._cache):
                 self._kept = load_file(self._cache)
 
     def read(self, name: str) -> Tensor:
@@ -64,7 +65,8 @@ class Weights:
         """Call once all layers are built. A cache that cannot be written costs only time."""
         if self._cache and self._is_new:
             with suppress(InputError, SafetensorError), atomic_path(self._cache) as temporary:
-                save_file(self._kept, temporary)
+                save_file(self._kept, temporary, UNSEALED)
+                seal(temporary)
         self._kept = {}
 
     def _once(self, name: str, count: int, make: Callable[[], tuple[Tensor, ...]]) -> tuple[Tensor, ...]:

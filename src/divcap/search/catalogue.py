@@ -1,14 +1,15 @@
 """What a search needs of a results file."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from divcap.data import iter_results
+from divcap.data.corrections import Corrections
+from divcap.data.result_rows import iter_rows
 from divcap.errors import InputError
 from divcap.results import Picture
 
@@ -22,6 +23,7 @@ class Catalogue:
     Clip i has the captions numbered `members[bounds[i]:bounds[i + 1]]`, and the unit vector `pictures[i]`,
     which is zero if it has none from `encoder` (name, revision, fingerprint). A row of `speech` is an
     utterance's clip, text number, start and end. `left_out` names the videos with nothing to search.
+    A path is as the file has it, and `videos` has what finds its video again.
     """
 
     clips: list[Any]
@@ -32,6 +34,7 @@ class Catalogue:
     bounds: NDArray[np.int64]
     pictures: NDArray[np.float16]
     speech: NDArray[np.float64]
+    videos: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -42,7 +45,9 @@ class Catalogue:
         pictures: dict[int, Picture] = {}
         speech: dict[tuple[int, int, float, float], None] = {}
         left_out, count = [], 0
-        for result in iter_results(path):
+        videos, corrections = {}, Corrections(path)
+        for stored, line in iter_rows(path):
+            result = replace(corrections.apply(line), path=stored.get("path"))
             texts = [] if result.is_blank else [c.text for c in result.captions if c.text.strip()]
             said = [utterance for utterance in result.speech or () if utterance.text.strip()]
             if (count := count + len(texts) + len(said)) > MOST_CAPTIONS:
@@ -50,6 +55,8 @@ class Catalogue:
             if not (texts or said or result.picture):
                 left_out += [result.id] * (result.scene is None)
                 continue
+            if result.path:
+                videos[result.path] = stored.get("relative_path"), result.fingerprint, result.pictures_digest
             row = rows.setdefault((result.id, result.path, result.scene, result.start, result.end), len(rows))
             sets += [{}] * (row == len(sets))
             sets[row].update((numbers.setdefault(text, len(numbers)), None) for text in texts)
@@ -70,17 +77,7 @@ class Catalogue:
             np.cumsum([0, *map(len, sets)], dtype=np.int64),
             vectors,
             np.array(list(speech), np.float64).reshape(-1, 4),
-        )
-
-    def is_consistent(self) -> bool:
-        """Whether the parts fit each other, which those of a damaged file may not."""
-        texts, clips = (np.concatenate([self.members, self.speech[:, 1]]), self.speech[:, 0])
-        return bool(
-            ((texts >= 0) & (texts < len(self.texts))).all()
-            and ((clips >= 0) & (clips < len(self.clips))).all()
-            and len(self.clips) == len(self.pictures) == len(self.bounds) - 1
-            and (self.bounds[0], self.bounds[-1]) == (0, len(self.members))
-            and (np.diff(self.bounds) >= 0).all()
+            videos,
         )
 
 

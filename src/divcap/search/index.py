@@ -15,6 +15,7 @@ from divcap.results import CaptionSet
 from divcap.search import scores
 from divcap.search.pictures import PictureSpace
 from divcap.search.stored import StoredIndex, content_hash
+from divcap.search.videos import Videos
 
 if TYPE_CHECKING:
     from divcap.pretrained.sentences import SentenceEmbedder
@@ -27,7 +28,7 @@ class Hit:
     """A clip or scene, with its caption that is nearest to the query. `score` is at most 1.
 
     Unless `is_match`, it is only among the nearest. If it was found by its speech, `said` has the words,
-    and `start` and `end` are theirs.
+    and `start` and `end` are theirs. `is_missing` says that its video is not at `path`.
     """
 
     score: float
@@ -39,6 +40,7 @@ class Hit:
     caption: str
     is_match: bool = True
     said: str | None = None
+    is_missing: bool = False
 
 
 class SearchIndex:
@@ -56,8 +58,12 @@ class SearchIndex:
         *,
         encoder: str | os.PathLike[str] | None = None,
         device: str = "auto",
+        include_missing: bool = False,
     ) -> Self:
-        """The index of these files, from the cache. `encoder` is a local copy of their image encoder."""
+        """The index of these files, from the cache. `encoder` is a local copy of their image encoder.
+
+        Videos that are no longer there are counted and left out, unless `include_missing` is set.
+        """
         names = [results] if isinstance(results, str | os.PathLike) else results
         if not (paths := list(dict.fromkeys(map(Path, names)))):
             raise UsageError("name at least one results file")
@@ -81,11 +87,18 @@ class SearchIndex:
                     if encoder:
                         raise
                     progress.warn(f"{path} is searched without its pictures: {error}")
-            files.append(_File(path, stored, space, progress))
+            files.append(_File(path, stored, space, progress, include_missing))
         return cls(files, embedder)
 
     def search(self, query: Any, n: int = 10) -> list[Hit]:
         """The `n` nearest clips, best first. `query` is text, or an image as a `Path` or from PIL."""
+        hits = self._nearest(query, n)
+        # Only the hits' files are read. Should one have changed, the videos are found anew.
+        while not all(file.confirm(hit.path for hit in hits) for file in self._files):
+            hits = self._nearest(query, n)
+        return hits
+
+    def _nearest(self, query: Any, n: int) -> list[Hit]:
         if n < 1:
             raise UsageError(f"the number of matches must be at least 1, not {n}")
         spaces = {file.space for file in self._files if file.space}
@@ -106,12 +119,12 @@ class SearchIndex:
 
     def results_of(self, hits: list[Hit]) -> list[CaptionSet]:
         """Each hit's whole result, with the hit's times and with its caption first. Reads the files again."""
-        wanted: dict[tuple[Any, ...], list[CaptionSet]] = {(h.id, h.path, h.scene): [] for h in hits}
-        for result in (result for file in self._files for result in iter_results(file.path)):
-            wanted.get((result.id, result.path, result.scene), []).append(result)
+        wanted: dict[tuple[Any, ...], list[CaptionSet]] = {(h.path or h.id, h.scene): [] for h in hits}
+        for result in (result for file in self._files for result in file.results()):
+            wanted.get((result.path or result.id, result.scene), []).append(result)
         found = []
         for hit in hits:
-            alike = wanted[hit.id, hit.path, hit.scene]
+            alike = wanted[hit.path or hit.id, hit.scene]
             for result in sorted(alike, key=lambda r: (r.frame_rate is None, r.start != hit.start))[:1]:
                 captions = tuple(sorted(result.captions, key=lambda caption: caption.text != hit.caption))
                 found.append(replace(result, start=hit.start, end=hit.end, captions=captions))
@@ -120,10 +133,19 @@ class SearchIndex:
 
 class _File:
     def __init__(
-        self, path: Path, stored: StoredIndex, space: PictureSpace | None, progress: Progress
+        self,
+        path: Path,
+        stored: StoredIndex,
+        space: PictureSpace | None,
+        progress: Progress,
+        include_missing: bool = False,
     ) -> None:
         self.path, self.space, self._stored, self._catalogue = path, space, stored, stored.catalogue
         catalogue = stored.catalogue
+        self._videos = Videos(catalogue.videos, Path(os.path.realpath(path)).parent)
+        self._include_missing = include_missing
+        self._progress = progress
+        self._note_missing()
         self._has_picture = catalogue.pictures.view(np.uint16).any(axis=1)
         self._speakers, self._spoken = catalogue.speech[:, :2].astype(np.int64).T
         self._phrases = scores.Phrases.of([catalogue.texts[number] for number in self._spoken])
@@ -138,6 +160,27 @@ class _File:
                 "their captions leave out, run `divcap caption --overwrite` on them with a SigLIP model"
             )
 
+    def _note_missing(self) -> None:
+        self._is_missing = np.array([self._videos.is_missing(clip[1]) for clip in self._catalogue.clips])
+        if self._include_missing:
+            self._videos.where.tell("marked so", self._progress)
+        else:
+            self._videos.where.tell(
+                "left out", self._progress, "--include-missing searches them all the same"
+            )
+
+    def confirm(self, paths: Iterable[str | None]) -> bool:
+        """Whether these videos were what the search took them for."""
+        if not (is_confirmed := self._videos.confirm(paths)):
+            self._note_missing()
+        return is_confirmed
+
+    def results(self) -> Iterator[CaptionSet]:
+        return map(self._videos.where.marked, iter_results(self.path, corrected=True))
+
+    def _best(self, values: np.ndarray, n: int) -> list[int]:
+        return _best(values if self._include_missing else np.where(self._is_missing, -np.inf, values), n)
+
     def by_text(self, query: str, sentence: np.ndarray, picture: np.ndarray | None, n: int) -> Iterator[Hit]:
         catalogue, near = self._catalogue, scores.cosines(self._stored.vectors, sentence)
         seen = scores.set_scores(near[catalogue.members], catalogue.bounds)
@@ -151,7 +194,7 @@ class _File:
             spoken[verbatim] = np.maximum(spoken[verbatim], scores.VERBATIM)
             np.maximum.at(said, self._speakers, spoken)
             total = scores.with_speech(seen, said)
-        for clip in _best(total, n):
+        for clip in self._best(total, n):
             own = catalogue.members[slice(*catalogue.bounds[clip : clip + 2])]
             hit = self._hit(clip, total[clip], scores.MATCH_BAR, own[np.argsort(-near[own], kind="stable")])
             if said[clip] > seen[clip]:
@@ -162,7 +205,7 @@ class _File:
 
     def by_image(self, picture: np.ndarray, n: int) -> Iterator[Hit]:
         near, catalogue = self._picture_cosines(picture), self._catalogue
-        for clip in _best(near, n):
+        for clip in self._best(near, n):
             own = catalogue.members[slice(*catalogue.bounds[clip : clip + 2])]
             yield self._hit(clip, near[clip], scores.IMAGE_MATCH_BAR, own)
 
@@ -174,7 +217,8 @@ class _File:
     def _hit(self, clip: int, score: float, bar: float, captions: np.ndarray) -> Hit:
         caption = self._catalogue.texts[captions[0]] if len(captions) else ""
         name, path, scene, start, end = self._catalogue.clips[clip]
-        return Hit(round(min(float(score), 1), 4), name, path, scene, start, end, caption, bool(score >= bar))
+        hit = Hit(round(min(float(score), 1), 4), name, path, scene, start, end, caption, bool(score >= bar))
+        return replace(hit, path=self._videos.path_of(path), is_missing=bool(self._is_missing[clip]))
 
 
 def _best(values: np.ndarray, n: int) -> list[int]:

@@ -16,15 +16,17 @@ from divcap.data.corrections import corrections_file
 from divcap.errors import InputError
 from divcap.progress import Progress
 from divcap.search.catalogue import Catalogue
+from divcap.storage.checksums import UNSEALED, is_intact, seal
 from divcap.storage.files import atomic_path, cache_folder
 
 if TYPE_CHECKING:
     from divcap.pretrained.sentences import SentenceEmbedder
 
-INDEX_FORMAT = 2
+INDEX_FORMAT = 3
 _PROBE = "a dog runs"
 _TEXTS_PER_STEP = 512
-_FACTS, _ARRAYS = ("clips", "texts", "left_out", "encoder"), ("members", "bounds", "pictures", "speech")
+_FACTS = ("clips", "texts", "left_out", "encoder", "videos")
+_ARRAYS = ("members", "bounds", "pictures", "speech")
 
 
 @dataclass(eq=False)
@@ -75,30 +77,25 @@ class StoredIndex:
         facts |= {name: getattr(self.catalogue, name) for name in _FACTS}
         arrays = {name: getattr(self.catalogue, name) for name in _ARRAYS}
         arrays |= {"vectors": self.vectors, "probe": self.probe, "hubness": self.hubness}
+        arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
         try:
             with atomic_path(self.file) as temporary:
-                save_file(arrays | {"facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)}, temporary)
+                save_file(arrays, temporary, UNSEALED)
+                seal(temporary)
         except (InputError, SafetensorError) as error:
             progress.warn(f"the index is not kept ({error}); set DIVCAP_CACHE to a folder with room")
 
     @classmethod
     def _load(cls, file: Path) -> Self | None:
         """None if the file is absent, damaged or of another format, as it can always be made again."""
-        try:
-            arrays = load_file(file)
-            facts = json.loads(arrays["facts"].tobytes())
-            if facts["format"] != INDEX_FORMAT:
-                return None
-            catalogue = Catalogue(**{name: (facts | arrays)[name] for name in _FACTS + _ARRAYS})
-            vectors, probe, hubness = arrays["vectors"], arrays["probe"], arrays["hubness"]
-            is_whole = (
-                catalogue.is_consistent()
-                and vectors.shape == (len(catalogue.texts), len(probe))
-                and len(hubness) in (0, len(catalogue.clips))
-            )
-            return cls(file, catalogue, facts["source"], vectors, probe, hubness) if is_whole else None
-        except (OSError, SafetensorError, ValueError, LookupError, TypeError):
+        if not is_intact(file):
             return None
+        arrays = load_file(file)
+        facts = json.loads(arrays["facts"].tobytes())
+        if facts["format"] != INDEX_FORMAT:
+            return None
+        catalogue = Catalogue(**{name: (facts | arrays)[name] for name in _FACTS + _ARRAYS})
+        return cls(file, catalogue, facts["source"], arrays["vectors"], arrays["probe"], arrays["hubness"])
 
 
 def content_hash(path: Path) -> str:

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,17 +38,44 @@ def model_files(name: str | Path, revision: str | None = None) -> Path:
     repository, asked = _split(name, revision)
     revision = asked or PINNED.get(repository)
     try:
-        if folder := _cached(repository, revision):
-            return folder
-        return _download(repository, revision)
+        folder = _cached(repository, revision) or _download(repository, revision)
     except Exception as error:  # The hub client raises its own, its transport's and the system's errors.
         if not asked and (folder := _cached(repository, None)):
-            return folder
+            return _mended(repository, folder)
         raise ModelError(
             f"cannot get the model '{name}': it is not a folder, not cached, and the hub did not supply it "
             f"({first_line(error)}). To work offline, download it elsewhere and give its local folder "
             "instead (for a captioner's image encoder: --encoder FOLDER)."
         ) from error
+    return _mended(repository, folder)
+
+
+def _mended(repository: str, folder: Path) -> Path:
+    """`folder` in the hub's cache, once any weights that were damaged there are downloaded again."""
+    from huggingface_hub import hf_hub_download
+
+    for file in filter(_is_damaged, sorted(folder.glob("*.safetensors"))):
+        try:
+            hf_hub_download(repository, file.name, revision=folder.name, force_download=True)
+        except Exception as error:  # As in `model_files`.
+            cause = f"the weights are damaged, and the hub did not supply them again ({first_line(error)})"
+            raise ModelError(f"{file}: {cause}") from error
+    return folder
+
+
+def _is_damaged(link: Path) -> bool:
+    """The cache links to a file named by its SHA-256, which is hashed only if it is newer than the link."""
+    blob = link.resolve()
+    if not (re.fullmatch("[0-9a-f]{64}", blob.name) and blob.is_file()):
+        return False
+    if blob.stat().st_mtime_ns <= link.lstat().st_mtime_ns:
+        return False
+    with blob.open("rb") as weights:
+        if hashlib.file_digest(weights, "sha256").hexdigest() != blob.name:
+            return True
+    with suppress(OSError, NotImplementedError):
+        os.utime(link, follow_symlinks=False)
+    return False
 
 
 def is_cached(name: str | Path, revision: str | None = None) -> bool:
