@@ -64,7 +64,7 @@ runs/fast.store: | .venv/.installed
 default-model: runs/fast.store
 	$(BIN)/divcap train fast --captions runs/fast-data/captions.jsonl --features $< \
 		--text runs/fast-data/text.jsonl -o runs/fast
-	cp runs/fast/*.json runs/fast/*.safetensors src/divcap/default_model/
+	cp runs/fast/*.json runs/fast/*.safetensors src/divcap/built_in/fast/
 
 levers: .venv/.installed-dev runs/stills.store runs/text.jsonl
 	$(LEVERS) experiments/stills/levers.toml --text runs/text.jsonl

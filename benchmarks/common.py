@@ -12,3 +12,8 @@ def data_folder() -> Path:
         print("skipped: the research data is not here; set DIVCAP_DATA to its folder")
         sys.exit(0)
     return folder
+
+
+def sources_folder() -> Path:
+    """Where `adapter/fetch_sources.py` has put the public videos and pictures."""
+    return Path(os.environ.get("DIVCAP_SOURCES") or Path(__file__).parents[1] / "runs" / "sources")

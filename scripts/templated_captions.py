@@ -5,11 +5,12 @@ and settings are paired at random, so that neither can be guessed from the other
 """
 
 import random
+import tomllib
+from pathlib import Path
 
 from plain_captions import article
 
 from divcap.data import Record
-from divcap.inference.zero_shot import read_concepts
 from divcap.text.function_words import word_set
 
 _INDOORS = "on a table, on the floor, on a desk, in a room, on a shelf, next to a wall"
@@ -59,6 +60,12 @@ def _captions(name: str, kind: str, setting: str) -> tuple[str, ...]:
         return f"this is {thing}", f"this is {thing} {setting}", f"there is {thing}"
     placed = f"{thing} {verb} shown" if kind == "picture" else f"{thing} {verb}"
     return f"{placed} {setting}", f"there {verb} {thing} {setting}", f"there {verb} {thing}"
+
+
+def read_concepts() -> dict[str, str]:
+    """Each concept, with its kind: the more general word."""
+    kinds = tomllib.loads(Path(__file__).with_name("concepts.toml").read_text(encoding="utf-8"))
+    return {" ".join(name.split()): kind for kind, names in kinds.items() for name in names.split(",")}
 
 
 def templated() -> list[Record]:

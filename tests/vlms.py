@@ -2,10 +2,12 @@
 
 import pytest
 
-from divcap.inference.loading import Parts
-from divcap.pretrained.vlm import Answer
-
 CONTROLS = ["<|im_start|>", "<end_of_utterance>", "<fake_token_around_image>", "<global-img>", "<image>"]
+WORDS = (
+    "User: Write a short caption. Is it true that Does the video show ? Assistant: Yes No | "
+    "action place look feature object background manner view paragraph then about "
+    "A dog cat runs sleeps in the park kitchen"
+)
 
 
 def write_vlm(folder):
@@ -19,8 +21,7 @@ def write_vlm(folder):
     trainer = trainers.BpeTrainer(
         special_tokens=CONTROLS, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False
     )
-    text = "User: What is the main subject? Is it true that a dog is in the video? Assistant: Yes yes No no"
-    tokenizer.train_from_iterator([text], trainer)
+    tokenizer.train_from_iterator([WORDS, *WORDS.split()], trainer)
     shared = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
     shared["initializer_range"] = 0.1
     language = {"model_type": "llama", "num_key_value_heads": 2, "vocab_size": tokenizer.get_vocab_size()}
@@ -48,44 +49,44 @@ def tiny_vlm(tmp_path_factory):
 
 
 class ScriptedVlm:
-    """`says` has an answer for each aspect. It denies any claim with one of the `false` words."""
+    """`says` has a reply for each phrase that a prompt may hold. It denies any claim with a `false` word."""
 
-    identity, size = "scripted", 32
+    identity = "scripted"
+    videos_at_once = 2
 
     def __init__(self):
         self.says = {
-            "subject": "The main subject is a dog.",
-            "overview": "The video shows a dog running in a park with a unicorn.",
-            "doing": "A dog is running on the grass.",
-            "looks": "The dog has a brown coat and a long tail.",
-            "setting": "The setting is a park with tall trees.",
-            "background": "In the background, there is a wooden fence.",
-            "objects": "There is a dragon on the roof.",
-            "light": "The lighting is bright and natural.",
-            "colours": "The main colors are green and brown.",
+            "what it does.": "A dog is running.",
+            "where it happens": "A dog runs in a park.",
+            "its colour": "A brown dog is running.",
+            "obvious feature": "A dog with a long tail runs.",
+            "right beside": "A dog runs with a unicorn.",
+            "behind it": "A dog runs past a wooden fence.",
+            "posture": "The dog runs.",
+            "filmed": "A dog runs under a dragon, and",
+            "'red car'": "A dog runs past a red car.",
+            "what it does and where": "A dog runs across a park.",
+            "Answer in one sentence": "**Rex** is running. More follows.",
         }
-        self.false, self.asked, self.shown = {"unicorn", "dragon", "elephant"}, [], []
+        self.goes_on = ["It has a long tail.", "A unicorn follows it.", "The dog jumps over a log."]
+        self.false = {"unicorn", "dragon", "elephant"}
+        self.asked = []
 
-    def show(self, pixels):
-        self.shown.append(pixels)
-        return self
+    def replies(self, prompts):
+        self.asked += prompts
+        return [self._reply(prompt.text) for prompt in prompts]
 
-    def answer(self, prompts, follow):
-        waiting, answers = list(prompts), []
-        for prompt in waiting:
-            text = self.says.get(prompt.aspect, "")
-            text = text if text.startswith(prompt.opening) else f"{prompt.opening} near a red bench."
-            answers.append(Answer(prompt, text))
-            waiting += follow(prompt, text)
-        self.asked += waiting
-        return answers
+    def _reply(self, text):
+        if "already said" in text:
+            return next((sentence for sentence in self.goes_on if sentence not in text), "")
+        return next((reply for phrase, reply in self.says.items() if phrase in text), "")
 
     def log_odds(self, questions):
-        return [-6.0 if any(word in question for word in self.false) else 6.0 for question in questions]
+        return [-6.0 if any(word in question.text for word in self.false) else 6.0 for question in questions]
 
 
 @pytest.fixture
 def scripted_vlm(monkeypatch):
     vlm = ScriptedVlm()
-    monkeypatch.setattr(Parts, "_load_vlm", lambda parts: vlm)
+    monkeypatch.setattr("divcap.inference.loading.open_vlm", lambda *_: vlm)
     return vlm

@@ -16,8 +16,7 @@ from tiny import write_data, write_encoder
 from typer.testing import CliRunner
 
 from divcap.cli import app
-from divcap.training import run
-from divcap.training.trainer import Trainer
+from divcap.training import loop
 
 RECIPES = ["default", "scg-sp-lstm", "scg-sp-prefix", "div-bs", "dml", "org-trl-graph-only"]
 RECIPES += ["seq-cvae", "cos-cvae", "str"]
@@ -39,7 +38,7 @@ def train(recipe, output, *more):
 
 
 def write_checkpoint():
-    take_step = Trainer.take_step
+    take_step = loop.take_step
 
     def stop_near_the_end(trainer, step):
         if step == 95:
@@ -47,8 +46,8 @@ def write_checkpoint():
         return take_step(trainer, step)
 
     with (
-        mock.patch.object(Trainer, "take_step", stop_near_the_end),
-        mock.patch.object(run, "_SECONDS_BETWEEN_CHECKPOINTS", 0),
+        mock.patch.object(loop, "take_step", stop_near_the_end),
+        mock.patch.object(loop, "_SECONDS_BETWEEN_CHECKPOINTS", 0),
         suppress(KeyboardInterrupt),
     ):
         train("scg-sp-lstm", "unfinished")

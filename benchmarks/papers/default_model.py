@@ -20,7 +20,7 @@ from divcap.methods.folder import load_model
 from divcap.metrics import Evaluation
 from divcap.pretrained.sentences import SentenceEmbedder
 from divcap.storage.feature_store import FeatureStore
-from divcap.storage.model_folder import find_model
+from divcap.storage.model_names import find_set_model
 from divcap.text.concepts import Concepts
 from divcap.text.tokens import tokenize
 
@@ -122,7 +122,7 @@ def main() -> None:
     show(f"stills {options.split}", scored, *headline, *others)
     show_thirds(stills, scored)
     if not options.no_steering:
-        show_steering(stills, load_model(find_model(options.model)).network.concepts)
+        show_steering(stills, load_model(find_set_model(options.model)).network.concepts)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from divcap import Captioner, evaluate
 from divcap.data import Record, read_annotations
 from divcap.methods.folder import load_model
 from divcap.storage.feature_store import FeatureStore
-from divcap.storage.model_folder import find_model
+from divcap.storage.model_names import find_set_model
 from divcap.training.dataset import Sources
 from divcap.training.fine_tuning import inherited_settings
 from divcap.training.recipe import load_recipe, parse_overrides
@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("--split", default="test")
     parser.add_argument("--set", action="append", default=[])
     options, data = parser.parse_args(), data_folder()
-    start, stills = find_model(options.model), stills_store()
+    start, stills = find_set_model(options.model), stills_store()
     recipe = load_recipe("default", parse_overrides(options.set), inherited_settings(load_model(start)))
     files = (json.loads(path.read_text()) for path in data.glob("annotations/msrvtt/*_videodatainfo.json"))
     category = {video["video_id"]: video["category"] for file in files for video in file["videos"]}

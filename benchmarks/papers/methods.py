@@ -3,7 +3,7 @@
     python -m benchmarks.papers.methods CAPTIONS STORE FOLDER [METHOD...]
 
 It trains and scores whatever FOLDER lacks. Truth is on the everyday test clips, and is left blank while any
-of a method's captions has no label: `truth.py sheets` lists those.
+of a method's captions has no label: `python -m benchmarks.truth sheets` lists those.
 """
 
 import json
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.truth import KEPT, METHOD, clips_of, labels_of, write_lines
+from benchmarks.truth.store import METHOD, clips_of, labels_of, system_file, write
 from divcap.cli.console import ConsoleProgress
 from divcap.experiments.bench import Bench
 from divcap.experiments.plan import read_plan
@@ -40,16 +40,16 @@ HEADER = ["", "top-1", "oracle", "mean", "consensus", "self", "Paper: oracle, se
 
 def truth(trial: Trial, folder: Path) -> str:
     """The percentages of true first captions, and of the first five that differ."""
-    clips = clips_of("test")
+    clips = clips_of("test", "everyday")
     write_atomically(listing := folder / "everyday.json", json.dumps(dict.fromkeys(clips, "unknown")))
     videos = trial.load(Sources(listing, next(iter(clips.values())).parent), None)
     sets = {clip: list(dict.fromkeys(texts))[:5] for clip, texts in trial.captions(videos).items()}
     name = re.sub(r"\W+", "-", trial.variant.name.lower())
-    write_lines(KEPT / "test" / f"{METHOD}{name}.json", {c: [(text, 1) for text in sets[c]] for c in sets})
+    write(system_file("test", METHOD + name), {c: [(text, 1) for text in sets[c]] for c in sets})
     labels = labels_of("test")
     if any(text not in labels[clip] for clip in sets for text in sets[clip]):
         return ""
-    true = [[labels[clip][text] != "F" for text in sets[clip]] for clip in sets]
+    true = [[labels[clip][text].is_true for text in sets[clip]] for clip in sets]
     shares = [np.mean([row[0] for row in true]), np.mean([mark for row in true for mark in row])]
     return ", ".join(f"{100 * share:.0f}" for share in shares[: max(map(len, true))])
 

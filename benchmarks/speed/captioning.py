@@ -20,7 +20,7 @@ from statistics import median
 
 import psutil
 
-from benchmarks.truth import clips_of
+from benchmarks.truth.store import clips_of
 
 Side = Callable[[Path], object]
 _STARTS = 3
@@ -134,7 +134,7 @@ def main() -> None:
     parser.add_argument("--clips", type=int, default=9)
     parser.add_argument("--scaling", type=int)
     parser.add_argument("--model", default="default")
-    options, clips = parser.parse_args(), list(clips_of("val").values())
+    options, clips = parser.parse_args(), list(clips_of("val", "everyday").values())
     if options.scaling:
         scale(clips, options.scaling, options.model)
     else:

@@ -16,12 +16,17 @@ class ChecksumCaptioner:
     """Captions that change with any pixel, at no cost. It presses Ctrl-C after `patience` calls."""
 
     frame_spec = FrameSpec(4, 16, 16)
+    videos_at_once = 1
 
     def __init__(self):
         self.seen, self.patience = [], None
 
     def signature(self, n, about):
         return f"checksum|n:{n}"
+
+    def caption_frames_batch(self, batch, n, *, about, paths):
+        pairs = zip(batch, paths, strict=True)
+        return [self.caption_frames(frames, n, about=about, path=path) for frames, path in pairs]
 
     def caption_frames(self, frames, n, *, about, path):
         if self.patience is not None and len(self.seen) >= self.patience:

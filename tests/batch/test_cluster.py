@@ -29,6 +29,7 @@ HERE = Path.cwd()
 
 class Mortal(workers.Setup):
     frame_spec = FrameSpec(4, 16, 16)
+    videos_at_once = 1
 
     def captioner(self, progress=None):
         return self
@@ -36,13 +37,14 @@ class Mortal(workers.Setup):
     def signature(self, n, about):
         return "checksum"
 
-    def caption_frames(self, frames, n, *, about, path):
+    def caption_frames_batch(self, batch, n, *, about, paths):
+        (frames,), (path,) = batch, paths
         if path.name == "clip0007.mp4" and (HERE / "doomed").exists():
             (HERE / "doomed").unlink()
             os.kill(os.getpid(), signal.SIGKILL)
         with (HERE / "captioned").open("a") as log:
             log.write(path.name + "\\n")
-        return CaptionSet(path.stem, str(path), "checksum", (Caption(str(zlib.crc32(frames.pixels)), 0.5),))
+        return [CaptionSet(path.stem, str(path), "checksum", (Caption(str(zlib.crc32(frames.pixels)), 0.5),))]
 
 workers.Setup = Mortal
 main()

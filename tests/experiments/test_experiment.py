@@ -63,7 +63,7 @@ def quick_detector(monkeypatch, toy):
 def test_every_committed_experiment_runs_at_toy_size(file, toy, tiny_model, monkeypatch):
     folder, arguments = toy
     monkeypatch.setattr(untrained, "DEFAULT_VLM", str(folder / "vlm"))
-    monkeypatch.setattr(trials, "find_model", lambda name: tiny_model)
+    monkeypatch.setattr(trials, "find_set_model", lambda name: tiny_model)
     plan = read_plan(file, {})
     if any(variant.recipe.teacher for variant in plan.variants):
         # A variant without a teacher must stay without one, so the teacher's files are swapped, not its name.

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from divcap import Captioner
-from divcap.inference.signals import doubt
-from divcap.storage.model_folder import find_model
+from divcap.inference.set_model.signals import doubt
+from divcap.storage.model_names import find_set_model
 from divcap.video import sample_frames
 
 SAMPLE = Path(__file__).parents[2] / "samples/sample.mp4"
@@ -34,11 +34,11 @@ def test_a_synonym_steers_but_nonsense_and_absent_things_do_not(caption):
 
 
 def test_it_doubts_twins_and_what_its_detector_does_not_see():
-    model = Captioner.load("fast")._parts.set_model
+    model = Captioner.load("fast")._models.set_model
     texts = ["a cat is playing with a ball", "a cat is playing with a kitten", "a cat is playing a piano"]
     fine, twins, unseen = doubt(list(map(model._named, texts)), [-1.0, -1.0, -4.0], model._vectors)
     assert model.network.config.caution and fine == 0 < min(twins, unseen)
 
 
 def test_it_fits_in_forty_megabytes():
-    assert 1e6 < sum(file.stat().st_size for file in find_model(None).iterdir()) <= 40e6
+    assert 1e6 < sum(file.stat().st_size for file in find_set_model(None).iterdir()) <= 40e6

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from divcap.errors import ModelError
-from divcap.inference.pipeline import Candidate
-from divcap.inference.ranking import Ranker
-from divcap.inference.selection import mmr
-from divcap.inference.signals import caption_similarity, consensus, detector_evidence
+from divcap.inference.set_model.ranking import Ranker
+from divcap.inference.set_model.selection import mmr
+from divcap.inference.set_model.signals import caption_similarity, consensus, detector_evidence
+from divcap.inference.types import Candidate
 
 RANKER = Ranker.from_captions([["a dog runs"], ["a cat runs"], ["a man sings"], ["a dog sings"]])
 

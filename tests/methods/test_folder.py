@@ -7,11 +7,15 @@ from networks import FRAME_WIDTH, OBJECT_WIDTH, random_features, small_network
 
 from divcap import Captioner
 from divcap.errors import ModelError
-from divcap.inference.pipeline import Clip
-from divcap.inference.ranking import Ranker
-from divcap.inference.set_model import SetModel
+from divcap.inference.set_model.model import SetModel
+from divcap.inference.set_model.ranking import Ranker
 from divcap.methods.folder import load_model, save_model
 from divcap.storage.streams import Preprocessing, StreamInfo
+
+
+def five_best(model, features):
+    video = model.encode(features)
+    return model.select(model.check(video, model.propose(video, 5)), 5)
 
 
 @pytest.mark.parametrize(
@@ -27,8 +31,8 @@ def test_a_saved_model_gives_the_same_captions(tmp_path, recipe_name):
     stored = load_model(tmp_path)
 
     features = random_features(8)
-    before = SetModel(network, ranker).pipeline.run(Clip(features, n=5))
-    after = SetModel(stored.network, Ranker.from_arrays(stored.ranking)).pipeline.run(Clip(features, n=5))
+    before = five_best(SetModel(network, ranker), features)
+    after = five_best(SetModel(stored.network, Ranker.from_arrays(stored.ranking)), features)
     assert len(before) == 5 and after == before
     assert stored.streams == streams
 

@@ -15,8 +15,8 @@ from tiny import train_model, write_data, write_pictures, write_scene
 
 from divcap import Captioner
 from divcap.errors import ModelError, UsageError
-from divcap.inference.attention import AttendedFrame, AttendedObject, WordAttention
 from divcap.inference.features import MAKESHIFT
+from divcap.inference.set_model.attention import AttendedFrame, AttendedObject, WordAttention
 from divcap.methods.folder import load_model
 from divcap.report.attention import draw_attention
 from divcap.storage.feature_store import FeatureStore

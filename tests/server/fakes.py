@@ -31,6 +31,12 @@ class ColourCaptioner:
     def signature(self, n=5, about=()):
         return f"model:{self.name}|n:{n}"
 
+    videos_at_once = 1
+
+    def caption_frames_batch(self, batch, n=5, *, about=(), paths=()):
+        pairs = zip(batch, paths, strict=True)
+        return [self.caption_frames(frames, n, about=about, path=path) for frames, path in pairs]
+
     def caption_frames(self, frames, n=5, *, about=(), path=None):
         assert self.may_answer.wait(60)
         colour = list(COLOURS)[frames.pixels[0].mean(axis=(0, 1)).argmax()]

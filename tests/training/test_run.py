@@ -8,8 +8,7 @@ from tiny import PLACES, train_model, write_data
 from divcap import Captioner
 from divcap.errors import DivcapError, InputError
 from divcap.progress import Progress
-from divcap.training import run
-from divcap.training.trainer import Trainer
+from divcap.training import loop, run
 
 QUICK = {"min_steps": 12, "epochs": 3}
 
@@ -57,7 +56,7 @@ def test_a_tiny_run_learns_and_keeps_its_best_epoch(tiny_model):
 def test_a_resumed_run_ends_as_an_unbroken_one(data, tiny_encoder, tmp_path, monkeypatch, stop_at, overwrite):
     settings = QUICK | {"dropout": 0.1, "detector_folds": 2, "overwrite": overwrite}
     whole = train_model(tmp_path / "whole", data, tiny_encoder, **settings)
-    take_step = Trainer.take_step
+    take_step = loop.take_step
 
     def step_until_killed(trainer, step):
         if step == stop_at:
@@ -65,8 +64,8 @@ def test_a_resumed_run_ends_as_an_unbroken_one(data, tiny_encoder, tmp_path, mon
         return take_step(trainer, step)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trainer, "take_step", step_until_killed)
-        patch.setattr(run, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
+        patch.setattr(loop, "take_step", step_until_killed)
+        patch.setattr(loop, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
         train_model(tmp_path / "broken", data, tiny_encoder, **settings)
     heard = Listener()
     resumed = train_model(tmp_path / "broken", data, tiny_encoder, progress=heard, **settings)

@@ -14,6 +14,7 @@ from unittest import mock
 
 from divcap.batch.workers import Identity, JobFactory, LocalWorker, Setup
 from divcap.errors import DivcapError, UsageError
+from divcap.storage.model_names import portable_name
 from divcap.video.loop import Event, Outcome, Video, run_job
 
 _CORES_PER_WORKER = 2
@@ -57,7 +58,10 @@ class RayWorker(Generic[Identity, Video, Outcome]):
             raise UsageError("--engine ray needs Ray: pip install 'divcap[ray]'")
         self._factory = factory
         self._setup = replace(
-            setup, model=_absolute(setup.model), encoder=_absolute(setup.encoder), vlm=_absolute(setup.vlm)
+            setup,
+            model=portable_name(setup.model),
+            encoder=_absolute(setup.encoder),
+            vlm=_absolute(setup.vlm),
         )
         self._ray = _connect(address)
         nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]

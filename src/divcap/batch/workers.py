@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from divcap.progress import SILENT, Progress
 from divcap.storage.migrations import EARLIER_BUILT_IN_MODELS
+from divcap.storage.model_names import find_model, holds_adapter, is_built_in
 from divcap.video import IsolatedDecoder
 from divcap.video.isolation import TIME_LIMIT
 from divcap.video.loop import Event, Job, Outcome, Prepared, Video, run_job
@@ -64,15 +65,16 @@ class Setup:
     vlm: str | None = None
     long: bool = False
     prompt: str = ""
-    min_score: float = 0.0
+    min_score: float | None = None
+    frames: int | None = None
 
     @property
     def has_vlm(self) -> bool:
-        return bool(self.vlm) or self.model in (None, "default", "open")
+        return bool(self.vlm) or holds_adapter(find_model(self.model))
 
     @property
     def earlier_models(self) -> tuple[str, ...]:
-        return EARLIER_BUILT_IN_MODELS if self.model in (None, "default", "open", "fast") else ()
+        return EARLIER_BUILT_IN_MODELS if is_built_in(self.model) else ()
 
     def captioner(self, progress: Progress | None = None) -> "Captioner":
         from divcap.inference.captioner import Captioner
@@ -86,6 +88,7 @@ class Setup:
             long=self.long,
             prompt=self.prompt,
             min_score=self.min_score,
+            frames=self.frames,
             progress=progress,
         )
 

@@ -51,13 +51,17 @@ AcceptedOnly = Annotated[bool, _output("--accepted-only", help="Only what you ac
 IncludeMissing = Annotated[
     bool, _output("--include-missing", help="Also videos that are not there, as on an unplugged disk.")
 ]
-_MODEL_HELP = "default, open (Apache-2.0 weights only), fast (no VLM, unchecked), or a trained model."
+_MODEL_HELP = "default (checked; also named open), fast (no VLM, less true), or a trained model."
 Model = Annotated[str | None, typer.Option(metavar="NAME|DIR", help=_MODEL_HELP)]
 _VLM_HELP = "Another SmolVLM checkpoint, or an OpenAI-compatible server (URL#model; key in DIVCAP_VLM_KEY)."
 Vlm = Annotated[str | None, typer.Option(metavar="NAME|DIR|URL", help=_VLM_HELP)]
-Long = Annotated[bool, typer.Option("--long", help="Paragraphs of 30 to 80 words, for training sets.")]
-Prompt = Annotated[str, typer.Option(metavar="TEXT", help="An instruction to add to the VLM's questions.")]
-MinScore = Annotated[float, typer.Option(metavar="P", min=0, max=1, help="Drop captions that score less.")]
+Long = Annotated[bool, typer.Option("--long", help="Paragraphs of up to 80 words, for training sets.")]
+Prompt = Annotated[str, typer.Option(metavar="TEXT", help="An instruction for the VLM.")]
+_MIN_SCORE_HELP = "Leave out captions that score less; 0 fills the set."
+MinScore = Annotated[
+    float | None,
+    typer.Option(metavar="P", min=0, max=1, help=_MIN_SCORE_HELP, show_default="the model's own"),
+]
 LocalEncoder = Annotated[
     str | None,
     typer.Option(metavar="DIR", help="A local copy of the model's image encoder, to work offline."),

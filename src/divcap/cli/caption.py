@@ -34,7 +34,7 @@ def caption(
     vlm: shared.Vlm = None,
     long: shared.Long = False,
     prompt: shared.Prompt = "",
-    min_score: shared.MinScore = 0.0,
+    min_score: shared.MinScore = None,
     encoder: shared.LocalEncoder = None,
     about: Annotated[
         list[str] | None,

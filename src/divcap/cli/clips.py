@@ -42,7 +42,7 @@ def clips(
         typer.Option("--long/--short", help="Paragraphs, or sentences.", show_default="long, given a VLM"),
     ] = None,
     prompt: shared.Prompt = "",
-    min_score: shared.MinScore = 0.0,
+    min_score: shared.MinScore = None,
     encoder: shared.LocalEncoder = None,
     min_length: Annotated[float, _clips(metavar="SECONDS", help="Drop shorter shots.")] = 1,
     max_length: Annotated[float, _clips(metavar="SECONDS", help="Split longer shots into equal parts.")] = 10,

@@ -32,27 +32,20 @@ def train(
 ) -> None:
     """Train a captioner on your videos and pictures. The same command carries on after an interruption."""
     data.require_one_source(videos, features)
-    from divcap.methods.folder import load_model
-    from divcap.storage.model_folder import find_model
-    from divcap.training.fine_tuning import inherited_settings
-    from divcap.training.recipe import load_recipe, parse_overrides
-
-    earlier = None if start is None else load_model(find_model(start))
-    chosen = load_recipe(
-        recipe, parse_overrides(settings or []), inherited_settings(earlier) if earlier else None
-    )
-    from divcap.training import diagnosis, run
-    from divcap.training.dataset import Sources
+    from divcap.training import api, diagnosis
+    from divcap.training.recipe import parse_overrides
 
     progress = ConsoleProgress()
-    sources = Sources(captions, videos, features, tuple(text or ()))
     with shared.interruptible(progress, is_saved=True):
-        outcome = run.train(
-            chosen,
-            sources,
+        outcome = api.train(
+            captions,
             output,
-            start=earlier,
-            parent=start or "",
+            videos=videos,
+            features=features,
+            recipe=recipe,
+            start=start,
+            settings=parse_overrides(settings or []),
+            text=text or (),
             device=device,
             overwrite=overwrite,
             progress=progress,

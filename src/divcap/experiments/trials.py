@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,13 +10,12 @@ from divcap.experiments.bench import Bench, digest, kept, videos_digest
 from divcap.experiments.plan import SEARCH_KEYS, Variant
 from divcap.experiments.scoring import Sets, Trial
 from divcap.hardware import choose_device
-from divcap.inference.pipeline import Clip
-from divcap.inference.ranking import Ranker
-from divcap.inference.set_model import SetModel
+from divcap.inference.set_model.model import SetModel
+from divcap.inference.set_model.ranking import Ranker
 from divcap.methods.folder import StoredModel, load_model
 from divcap.methods.registry import METHODS
 from divcap.storage.code import code_digest
-from divcap.storage.model_folder import find_model
+from divcap.storage.model_names import find_set_model
 from divcap.training.dataset import Sources, Video
 from divcap.training.fine_tuning import inherited_settings
 from divcap.training.recipe import load_recipe
@@ -26,7 +24,7 @@ from divcap.training.run import train
 # The videos and captions are known by their contents, and a search only chooses among a run's epochs.
 _NOT_TRAINING = ("data", "video", "generation", "inference", "metrics")
 # But a run fits the ranker, and stores it.
-_TRAINING = ("divcap.training.run", "divcap.inference.ranking", "divcap.metrics.cider")
+_TRAINING = ("divcap.training.run", "divcap.inference.set_model.ranking", "divcap.metrics.cider")
 
 
 class NetworkTrial(Trial):
@@ -47,7 +45,9 @@ class NetworkTrial(Trial):
     def model(self) -> StoredModel:
         if not self.variant.model:
             self._training()
-        stored = load_model(find_model(self.variant.model) if self.variant.model else self.folder / "model")
+        stored = load_model(
+            find_set_model(self.variant.model) if self.variant.model else self.folder / "model"
+        )
         config = stored.network.config = stored.network.config.changed(**self.variant.search)
         for key in sorted(self.variant.search.keys() - dict(config)):
             self._bench.progress.warn(f"recipe key '{key}' does not apply to {config.architecture}")
@@ -103,10 +103,11 @@ class NetworkTrial(Trial):
             model = SetModel(self.model.network.to(choose_device(self._bench.device)), ranker)
             slots, distinct = {}, {}
             for video in self._bench.progress.track(videos, "captioning"):
-                clip = Clip(video.features, n=count if is_distinct else 1)
-                candidates = model.pipeline.check(clip, model.propose(clip))
-                chosen = model.pipeline.select(replace(clip, n=count), candidates)
-                slots[video.id] = model.by_slot(clip, candidates) or [""]
+                encoding = model.encode(video.features)
+                proposal = model.propose(encoding, count if is_distinct else 1)
+                candidates = model.check(encoding, proposal)
+                chosen = model.select(candidates, count)
+                slots[video.id] = model.by_slot(proposal, candidates) or [""]
                 distinct[video.id] = [caption.text for caption in chosen] or [""]
             return {"slots": slots, "distinct": distinct}
 

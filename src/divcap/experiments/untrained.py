@@ -12,11 +12,11 @@ from divcap.errors import InputError
 from divcap.experiments.bench import Bench, digest, kept
 from divcap.experiments.plan import Variant
 from divcap.experiments.scoring import Sets, Trial, references_of
-from divcap.inference.group_beams import caption_by_groups
+from divcap.inference.vlm.group_beams import caption_by_groups
 from divcap.metrics import evaluate
 from divcap.pretrained.kernels import Backend
-from divcap.pretrained.smolvlm import SmolVlm
 from divcap.pretrained.vlm import DEFAULT_VLM
+from divcap.pretrained.vlm.smolvlm import SmolVlm
 from divcap.storage.code import code_digest
 from divcap.storage.hub import model_files
 from divcap.training.clustering import cluster_captions

@@ -5,30 +5,29 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from divcap.errors import ModelError, UsageError
 from divcap.inference.features import completed
 from divcap.inference.job import CaptionJob, results_of
-from divcap.inference.loading import Parts
+from divcap.inference.loading import Choices, Models
 from divcap.inference.pictures import picture_of
-from divcap.inference.pipeline import Clip, Pipeline, Style
-from divcap.inference.steering import content_words
+from divcap.inference.set_model.attention import Attending, WordAttention, attend, words_of
+from divcap.inference.topics import content_words
+from divcap.inference.types import Description, EncodedVideo, Model, Request, Style
 from divcap.modules.fusion import fuse
 from divcap.progress import Progress
-from divcap.results import Caption, CaptionSet
-from divcap.storage.streams import FrameFeatures
+from divcap.results import CaptionSet
+from divcap.storage.streams import StreamInfo
+from divcap.text.clauses import words_of as plain_words
 from divcap.text.vocabulary import split_clitics
-from divcap.video import Frames, FrameSpec, IsolatedDecoder, SceneSpec, find_videos
+from divcap.video import Frames, FrameSpec, IsolatedDecoder, SceneSpec, find_videos, sample_frames
+from divcap.video.decode.sources import Source, load_frames
 from divcap.video.loop import Task, run_job
 
 if TYPE_CHECKING:
-    from divcap.inference.attention import WordAttention
-    from divcap.inference.checked import CheckedModel
     from divcap.storage.feature_store import FeatureSource
-    from divcap.video.decode.sources import Source
 
 MOST_CAPTIONS = 1000
 LONGEST_CHECKED = 2000
@@ -46,8 +45,9 @@ class _PythonWarnings(Progress):
 class Captioner:
     """A captioning model with its encoders. Make one with `Captioner.load`."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts, self._style, self._extractor = parts, parts.style, parts.extractor
+    def __init__(self, models: Models, style: Style) -> None:
+        self._models = models
+        self._style = style
 
     @classmethod
     def load(
@@ -60,40 +60,45 @@ class Captioner:
         vlm: PathLike | None = None,
         long: bool = False,
         prompt: str = "",
-        min_score: float = 0.0,
+        min_score: float | None = None,
+        frames: int | None = None,
         progress: Progress | None = None,
     ) -> "Captioner":
         """Load a model. Its encoders and VLM are loaded, and if need be downloaded, with the first video.
 
         Args:
-            model: "default" (or None), "open", "fast", a folder written by `divcap train`, or a hub
-                repository that holds one. The first two download a VLM of 2 GB.
+            model: "default" (or None), "fast", a folder written by `divcap train`, or a hub repository that
+                holds one. The default downloads a VLM of 2 GB. "open" is another name for it.
             device: "auto", or a torch device such as "cpu" or "cuda".
             precision: the number format: "int8", "bfloat16", "float32" (exact), or "auto" for the fastest
                 that the device has.
             encoder: a local copy of the model's image encoder, for working offline.
-            vlm: a SmolVLM checkpoint's hub repository or folder, or an OpenAI-compatible server's URL.
-            long: write paragraphs of 30 to 80 words.
-            prompt: an instruction that is added to the VLM's questions.
-            min_score: leave out captions that score less.
-            progress: told of a download, and of doing without the VLM. By default that is a Python warning.
+            vlm: another VLM's hub repository or folder, or an OpenAI-compatible server's URL.
+            long: write paragraphs of up to 80 words.
+            prompt: an instruction for the VLM.
+            min_score: leave out captions that score less. By default, the model's own bar.
+            frames: how many frames of each video the VLM is shown.
+            progress: told of a download. By default that is a Python warning.
         """
-        names = (os.fspath(name) if name else None for name in (encoder, vlm))
         style = Style(long, prompt, min_score)
-        return cls(
-            Parts(model, device, precision, *names, style=style, progress=progress or _PythonWarnings())
-        )
+        choices = Choices(model, device, precision, _text(encoder), _text(vlm), frames)
+        models = Models(choices, progress or _PythonWarnings())
+        if (long or prompt or frames) and not models.has_vlm:
+            raise UsageError(
+                "--long, --prompt and --frames need a VLM: use the model 'default', or add --vlm"
+            )
+        return cls(models, style)
 
     def caption(
         self,
-        path: "Source",
+        path: Source,
         n: int = 5,
         *,
         about: Sequence[str] = (),
         start: float | None = None,
         end: float | None = None,
     ) -> CaptionSet:
-        """`n` different captions of a video, best first. Raises `DivcapError` if it cannot be read.
+        """Up to `n` different captions of a video, best first. Raises `DivcapError` if it cannot be read.
 
         The video is a path, a binary file object, PIL images or a (T, H, W, 3) uint8 array. `start` and `end`
         are seconds from its first frame. Every caption names the words in `about`. One that the video does
@@ -133,7 +138,7 @@ class Captioner:
 
     def check(
         self,
-        source: "Source",
+        source: Source,
         captions: Sequence[str],
         *,
         start: float | None = None,
@@ -154,148 +159,161 @@ class Captioner:
         ):
             limits = f"{MOST_CAPTIONS} texts of up to {LONGEST_CHECKED} characters"
             raise UsageError(f"the captions of one video can be at most {limits}")
-        checker, (clip, features) = self._checker(), self._encode(frames)
-        result = self._about_video(
-            _blank(path, self.check_signature()), checker.pipeline, clip, features, frames
-        )
-        return replace(result, captions=_discounted(result, checker.audit(clip, texts)))
+        signature = self.check_signature()
+        video = self._encode(frames)
+        description = self._models.checker.audit(video, texts, self._style)
+        return _result(_blank(path, signature), description, video, self._appearance, frames)
 
     def check_signature(self) -> str:
-        self._checker()
-        return f"{self._networks(self._checked)}|check"
+        """Names the model and every setting that changes a check's scores."""
+        return f"{self._networks(self._models.checker)}|check"
 
     @property
     def frame_spec(self) -> FrameSpec:
         """The frames that `caption_frames` wants."""
-        spec = self._extractor.frame_spec
-        return (
-            replace(spec, companions=spec.companions + self._checked.frame_specs) if self._checked else spec
-        )
+        spec = self._models.extractor.frame_spec
+        return replace(spec, companions=spec.companions + self._models.writer.frame_specs(self._style))
+
+    @property
+    def videos_at_once(self) -> int:
+        """How many videos `caption_frames_batch` is quickest with."""
+        return self._models.writer.videos_at_once
 
     def signature(self, n: int = 5, about: Sequence[str] = ()) -> str:
         """Names the model and every setting that changes its captions."""
-        settings = self._settings(n, about)
-        return self._networks(self._checked) + settings
+        settings = _settings(self._request(n, about))
+        return self._networks(self._models.writer) + settings
 
     def caption_frames(
         self, frames: Frames, n: int = 5, *, about: Sequence[str] = (), path: PathLike | None = None
     ) -> CaptionSet:
-        """The same for frames that are already sampled. `path` only labels the result."""
-        blank, pipeline = (
-            _blank(path, self.signature(n, about)),
-            (self._checked or self._parts.set_model).pipeline,
-        )
-        clip, features = self._encode(frames)
-        return self._run(self._about_video(blank, pipeline, clip, features, frames), pipeline, clip, n, about)
+        """The same as `caption`, for frames that are already sampled. `path` only labels the result."""
+        return self.caption_frames_batch([frames], n, about=about, paths=[path])[0]
+
+    def caption_frames_batch(
+        self,
+        batch: Sequence[Frames],
+        n: int = 5,
+        *,
+        about: Sequence[str] = (),
+        paths: Sequence[PathLike | None] = (),
+    ) -> list[CaptionSet]:
+        """The same for the frames of several videos, which is quicker than one at a time."""
+        signature = self.signature(n, about)
+        blanks = [_blank(path, signature) for path in paths or [None] * len(batch)]
+        videos = [self._encode(frames) for frames in batch]
+        descriptions = self._models.writer.describe(videos, self._request(n, about))
+        return [
+            _result(blank, description, video, self._appearance, frames)
+            for blank, description, video, frames in zip(blanks, descriptions, videos, batch, strict=True)
+        ]
 
     def caption_stored(
         self, store: "FeatureSource", key: str, n: int = 5, *, about: Sequence[str] = ()
     ) -> CaptionSet:
-        """The same for a video in a feature store. There are no frames to show a VLM, so none takes part."""
-        if self._parts.needs_vlm:
+        """The same for a video in a feature store. It has no frames, so the default model means `fast`."""
+        signature = self.stored_signature(n, about)
+        extractor = self._models.stored_features
+        video = EncodedVideo(extractor.read(store, key))
+        (description,) = self._models.set_model.describe([video], self._request(n, about))
+        entry = store.entry(key)
+        blank = CaptionSet(entry.id, entry.path if entry.is_file else None, signature)
+        return _result(blank, description, video, extractor.streams["appearance"])
+
+    def stored_signature(self, n: int = 5, about: Sequence[str] = ()) -> str:
+        """The signature of `caption_stored`'s results."""
+        if self._style.long or self._style.prompt or not self._models.reads_stored_features:
             raise UsageError(
                 "a VLM needs the videos, and stored features have no frames; use the model 'fast'"
             )
-        streams, entry = self._extractor.read(store, key), store.entry(key)
-        signature = self._networks(None) + self._settings(n, about)
-        blank = CaptionSet(entry.id, entry.path if entry.is_file else None, signature)
-        clip, pipeline = Clip(fuse(streams)), self._parts.set_model.pipeline
-        return self._run(
-            self._about_video(blank, pipeline, clip, streams["appearance"]), pipeline, clip, n, about
-        )
+        return self._networks(self._models.set_model) + _settings(self._request(n, about))
 
-    def attention(self, path: PathLike, caption: str | None = None) -> tuple["WordAttention", ...]:
+    def attention(self, path: PathLike, caption: str | None = None) -> tuple[WordAttention, ...]:
         """For each word of `caption`, or of the best one, the frames and objects that ORG-TRL attends to."""
-        from divcap.inference.attention import Attending, attend, words_of
-        from divcap.video import sample_frames
-
-        model = self._parts.set_model
-        if not isinstance(network := model.network, Attending):
-            raise ModelError(
-                f"only org-trl models attend word by word; this one is {network.config.architecture}"
-            )
+        model = None if self._models.is_adapter else self._models.set_model
+        if model is None or not isinstance(model.network, Attending):
+            architecture = model.network.config.architecture if model else "an adapter"
+            raise ModelError(f"only org-trl models attend word by word; this one is {architecture}")
         words = None if caption is None else words_of(caption)
-        features = self._extractor.embed(sample_frames(path, self._extractor.frame_spec))
-        clip = Clip(fuse(features), n=_USUAL_CAPTIONS)
+        extractor = self._models.extractor
+        features = extractor.embed(sample_frames(path, extractor.frame_spec))
+        video = model.encode(fuse(features))
         if words is None:
-            if not (captions := model.pipeline.run(clip)):
+            candidates = model.check(video, model.propose(video, _USUAL_CAPTIONS))
+            if not candidates:
                 raise ModelError(f"{os.fspath(path)}: the model has no caption for this video")
-            words = split_clitics(captions[0].text)
-        return attend(network, clip.once(model.encode), features, words)
+            words = split_clitics(model.select(candidates, 1)[0].text)
+        return attend(model.network, video.batch, features, words)
 
-    @cached_property
-    def _checked(self) -> "CheckedModel | None":
-        return self._parts.checked_model()
+    @property
+    def _appearance(self) -> StreamInfo:
+        return self._models.extractor.streams["appearance"]
 
-    def _checker(self) -> "CheckedModel":
-        if self._checked is None:
-            raise ModelError(
-                "checking needs a VLM: use the model 'default' or 'open', or name one with --vlm"
-            )
-        return self._checked
+    def _networks(self, model: Model) -> str:
+        return f"model:{model.identity}|precision:{self._models.extractor.precisions}"
 
-    def _networks(self, checked: "CheckedModel | None") -> str:
-        vlm = f"|vlm:{checked.identity}" if checked else ""
-        return f"model:{self._parts.identity}{vlm}|precision:{self._extractor.precisions}"
-
-    def _settings(self, n: int, about: Sequence[str]) -> str:
+    def _request(self, n: int, about: Sequence[str]) -> Request:
         if isinstance(n, bool) or not hasattr(n, "__index__") or not 1 <= n <= MOST_CAPTIONS:
             raise UsageError(f"the number of captions must be from 1 to {MOST_CAPTIONS}, not {n!r}")
-        words, style = content_words(about), self._style
-        prompt = hashlib.sha256(style.prompt.encode(errors="replace")).hexdigest()[:8]
-        optional = {
-            f"about:{','.join(words)}": words,
-            "long": style.long,
-            f"prompt:{prompt}": style.prompt,
-            f"min-score:{style.min_score:g}": style.min_score,
-        }
-        return "".join(f"|{part}" for part in [f"n:{n}", *filter(optional.get, optional)])
+        topics = (about,) if isinstance(about, str) else tuple(about)
+        content_words(topics)
+        return Request(int(n), topics, self._style)
 
-    def _sample(self, source: "Source", start: float | None, end: float | None) -> Frames:
-        from divcap.video.decode.sources import load_frames
-
+    def _sample(self, source: Source, start: float | None, end: float | None) -> Frames:
         return load_frames(source, self.frame_spec, start, end)
 
-    def _encode(self, frames: Frames) -> tuple[Clip, FrameFeatures]:
+    def _encode(self, frames: Frames) -> EncodedVideo:
         """The companions of the feature streams come first, and those for the VLM after them."""
-        frames, own = completed(frames, self.frame_spec), len(self._extractor.frame_spec.companions)
-        streams = self._extractor.embed(replace(frames, companions=frames.companions[:own]))
-        return Clip(fuse(streams), frames.companions[own:], appearance=streams["appearance"].values), streams[
-            "appearance"
-        ]
+        extractor = self._models.extractor
+        frames = completed(frames, self.frame_spec)
+        for_streams = len(extractor.frame_spec.companions)
+        streams = extractor.embed(replace(frames, companions=frames.companions[:for_streams]))
+        return EncodedVideo(streams, frames.companions[for_streams:])
 
-    def _about_video(
-        self,
-        blank: CaptionSet,
-        pipeline: Pipeline,
-        clip: Clip,
-        features: FrameFeatures,
-        frames: Frames | None = None,
-    ) -> CaptionSet:
-        return replace(
-            blank,
-            concepts=pipeline.detector.concepts(clip),
-            start=features.start,
-            end=features.end,
-            warnings=features.warnings,
-            picture=picture_of(self._parts.streams["appearance"], features),
-            **asdict(frames.timing) if frames and frames.timing else {},
-        )
 
-    def _run(
-        self, result: CaptionSet, pipeline: Pipeline, clip: Clip, n: int, about: Sequence[str]
-    ) -> CaptionSet:
-        topics, notes = pipeline.detector.topics(clip, [about] if isinstance(about, str) else about)
-        captions, least = (
-            _discounted(result, pipeline.run(replace(clip, n=n, about=topics))),
-            self._style.min_score,
-        )
-        captions = tuple(caption for caption in captions if caption.score >= least)
-        if least and not captions:
-            notes.append(f"no caption scores {least:g} or more")
-        elif len(captions) < n and not least:
-            notes.append(f"the model has {len(captions)} different captions for this video, not {n}")
-        return replace(result, captions=captions, warnings=(*result.warnings, *notes))
+def _settings(request: Request) -> str:
+    """The part of a signature that says what was asked for."""
+    style = request.style
+    parts = [f"n:{request.n}"]
+    if request.about:
+        parts.append("about:" + ",".join(" ".join(plain_words(topic)) for topic in request.about))
+    if style.long:
+        parts.append("long")
+    if style.prompt:
+        parts.append("prompt:" + hashlib.sha256(style.prompt.encode(errors="replace")).hexdigest()[:8])
+    if style.min_score is not None:
+        parts.append(f"min-score:{style.min_score:g}")
+    return "".join(f"|{part}" for part in parts)
+
+
+def _result(
+    blank: CaptionSet,
+    description: Description,
+    video: EncodedVideo,
+    appearance: StreamInfo,
+    frames: Frames | None = None,
+) -> CaptionSet:
+    features = video.streams["appearance"]
+    result = replace(
+        blank,
+        captions=description.captions,
+        concepts=description.concepts,
+        min_score=description.min_score,
+        start=features.start,
+        end=features.end,
+        warnings=(*features.warnings, *description.notes),
+        picture=picture_of(appearance, features),
+        **asdict(frames.timing) if frames and frames.timing else {},
+    )
+    if not result.is_blank:
+        return result
+    # Networks describe blank frames as confidently as any.
+    discounted = (replace(c, score=round(c.score * _BLANK_SCORE_FACTOR, 4)) for c in result.captions)
+    return replace(result, captions=tuple(discounted))
+
+
+def _text(name: PathLike | None) -> str | None:
+    return os.fspath(name) if name else None
 
 
 def _path_of(source: object) -> PathLike | None:
@@ -303,12 +321,7 @@ def _path_of(source: object) -> PathLike | None:
 
 
 def _blank(path: PathLike | None, signature: str) -> CaptionSet:
-    video = None if path is None else Path(path).absolute()
-    return CaptionSet(video.stem if video else "", str(video) if video else None, signature)
-
-
-def _discounted(result: CaptionSet, captions: tuple[Caption, ...]) -> tuple[Caption, ...]:
-    """Networks describe blank frames as confidently as any."""
-    if not result.is_blank:
-        return captions
-    return tuple(replace(c, score=round(c.score * _BLANK_SCORE_FACTOR, 4)) for c in captions)
+    if path is None:
+        return CaptionSet("", None, signature)
+    video = Path(path).absolute()
+    return CaptionSet(video.stem, str(video), signature)

@@ -5,14 +5,13 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from divcap.errors import ModelError, UsageError
 from divcap.pretrained.encoders import Encoder, EncoderChoice
 from divcap.pretrained.kernels import Backend
 from divcap.pretrained.pixels import backend_for, frame_spec_for
 from divcap.storage.streams import FrameFeatures, StreamInfo
 from divcap.video import Frames, FrameSpec
+from divcap.video.frames import resized
 
 if TYPE_CHECKING:
     from divcap.storage.feature_store import FeatureSource
@@ -30,7 +29,9 @@ class FeatureExtractor:
         precision: str,
         encoder: str | None,
     ) -> None:
-        self._streams, self._device, self._precision = streams, device, precision
+        self.streams = streams
+        self._device = device
+        self._precision = precision
         self._others = {name: streams[name] for name in sorted(streams) if name != "appearance"}
         self.choices = {name: EncoderChoice.behind(name, stream) for name, stream in streams.items()}
         if encoder:
@@ -42,13 +43,13 @@ class FeatureExtractor:
     @property
     def frame_spec(self) -> FrameSpec:
         """That of the image encoder, with a companion for each other stream."""
-        for name, stream in self._streams.items():
+        for name, stream in self.streams.items():
             if not stream.encoder:
                 raise ModelError(
                     f"this model's {name} features came from {stream.describe()}, which divcap cannot run on "
                     "a video; give it features from that encoder with --features"
                 )
-        spec = frame_spec_for("appearance", self._streams["appearance"])
+        spec = frame_spec_for("appearance", self.streams["appearance"])
         companions = tuple(frame_spec_for(name, stream) for name, stream in self._others.items())
         return replace(spec, companions=companions) if companions else spec
 
@@ -59,21 +60,21 @@ class FeatureExtractor:
 
     def read(self, source: "FeatureSource", key: str) -> dict[str, FrameFeatures]:
         """Raises ModelError unless `source` has the features that the model was trained on."""
-        for name, ours in self._streams.items():
+        for name, ours in self.streams.items():
             theirs = source.streams.get(name)
             if theirs is None or not ours.interchangeable_with(theirs):
                 held = f"features from {theirs.describe()}" if theirs else f"no {name} features"
                 need = f"this model needs {name} features from {ours.describe()}"
                 raise ModelError(f"{source.folder}: has {held}; {need}{_remedy(name, ours, theirs)}")
-        features = {name: source.read(key, name) for name in self._streams}
+        features = {name: source.read(key, name) for name in self.streams}
         if not source.streams["appearance"].frames:
-            features["appearance"] = features["appearance"].thinned(self._streams["appearance"].frames)
+            features["appearance"] = features["appearance"].thinned(self.streams["appearance"].frames)
         return features
 
     @cached_property
     def _encoders(self) -> dict[str, Encoder]:
         encoders = {name: choice.load(self._device, self._precision) for name, choice in self.choices.items()}
-        for name, wanted in self._streams.items():
+        for name, wanted in self.streams.items():
             if not wanted.interchangeable_with(found := encoders[name].stream):
                 raise ModelError(f"this model was trained on {wanted.describe()}, not {found.describe()}")
         return encoders
@@ -99,7 +100,4 @@ def _remedy(name: str, ours: StreamInfo, theirs: StreamInfo | None) -> str:
 
 
 def _resized(frames: Frames, spec: FrameSpec) -> Frames:
-    from PIL import Image
-
-    pictures = [Image.fromarray(picture).resize((spec.width, spec.height)) for picture in frames.pixels]
-    return replace(frames, pixels=np.stack([np.asarray(picture) for picture in pictures]))
+    return replace(frames, pixels=resized(frames.pixels, spec.width, spec.height))

@@ -22,7 +22,12 @@ class FrameCaptioner(Protocol):
 
     def signature(self, n: int, about: Sequence[str]) -> str: ...
 
-    def caption_frames(self, frames: Frames, n: int, *, about: Sequence[str], path: Path) -> CaptionSet: ...
+    @property
+    def videos_at_once(self) -> int: ...
+
+    def caption_frames_batch(
+        self, batch: Sequence[Frames], n: int, *, about: Sequence[str], paths: Sequence[Path]
+    ) -> list[CaptionSet]: ...
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,7 @@ class CaptionJob(Job[Task, Sampled, CaptionSet]):
         scenes: SceneSpec | None = None,
     ) -> None:
         self.signature = with_scenes(captioner.signature(n, about), scenes)
+        self.group_size = captioner.videos_at_once
         self._captioner = captioner
         self._decoder = decoder
         self._frame_spec = captioner.frame_spec
@@ -88,10 +94,9 @@ class CaptionJob(Job[Task, Sampled, CaptionSet]):
             yield part
 
     def finish(self, group: Sequence[Sampled]) -> list[CaptionSet]:
-        results = [
-            self._captioner.caption_frames(part.frames, self._n, about=self._about, path=part.path)
-            for part in group
-        ]
+        results = self._captioner.caption_frames_batch(
+            [part.frames for part in group], self._n, about=self._about, paths=[part.path for part in group]
+        )
         return [part.label(result, self.signature) for part, result in zip(group, results, strict=True)]
 
 

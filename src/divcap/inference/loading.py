@@ -1,106 +1,140 @@
-"""From the names of a model and a VLM to the parts that a `Captioner` runs."""
+"""From the names of a model and a VLM to what a `Captioner` runs. Each part is loaded when first needed."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from divcap.errors import ModelError, UsageError
 from divcap.hardware import choose_device
+from divcap.inference.calibration import Calibration
 from divcap.inference.features import FeatureExtractor
-from divcap.inference.pipeline import Style
-from divcap.inference.ranking import Ranker
-from divcap.inference.set_model import SetModel
-from divcap.methods.folder import load_model
+from divcap.inference.types import Model
+from divcap.inference.vlm.model import CheckedModel
+from divcap.inference.vlm.prompted import PromptedWriter
+from divcap.inference.vlm.rechecked import RecheckedModel
+from divcap.inference.vlm.tuned import TunedWriter
+from divcap.methods.vlm_slots.folder import StoredAdapter, load_adapter
 from divcap.pretrained.kernels import Backend
-from divcap.pretrained.vlm import DEFAULT_VLM, Vlm
+from divcap.pretrained.vlm.loading import open_vlm
+from divcap.pretrained.vlm.plain import PlainSmolVlm
 from divcap.progress import Progress
-from divcap.storage.hub import is_cached, model_files
-from divcap.storage.model_folder import SETTINGS, find_model, read_streams
+from divcap.storage.hub import model_files
+from divcap.storage.model_folder import read_streams
+from divcap.storage.model_names import ADAPTER, SET_MODEL, find_model, find_set_model, holds_adapter
+from divcap.storage.streams import StreamInfo
 
 if TYPE_CHECKING:
-    from divcap.inference.checked import CheckedModel
+    from divcap.inference.set_model.model import SetModel
+
+# An adapter reads no features. They only give search its picture, for which these few frames do.
+_FRAMES_FOR_SEARCH = 2
+_MOST_FRAMES = 32
 
 
-class Parts:
-    """`needs_vlm` is set where the user asked for something that only a VLM gives."""
+@dataclass(frozen=True)
+class Choices:
+    """What the user named. `Captioner.load` describes each."""
 
-    def __init__(
-        self,
-        model: str | os.PathLike[str] | None,
-        device: str,
-        precision: str,
-        encoder: str | None,
-        vlm: str | None,
-        *,
-        style: Style,
-        progress: Progress,
-    ) -> None:
-        # A user's own model in a folder called "open" or "fast" is still that model.
-        if model in ("open", "fast") and Path(model, SETTINGS).is_file():
-            model = Path(model)
-        self.style, self._progress = style, progress
-        self._device, self._precision, self._vlm_name = device, precision, vlm
-        self._wants_vlm = bool(vlm) or model in (None, "default", "open")
-        self.needs_vlm = bool(vlm or style.long or style.prompt) or model == "open"
-        if self.needs_vlm and not self._wants_vlm:
-            raise UsageError(
-                "--long and --prompt need a VLM: use the model 'default' or 'open', or add --vlm"
-            )
-        self._stored = None if model == "open" else load_model(find_model(model))
-        self.identity = self._stored.identity if self._stored else "open"
-        self.streams = self._stored.streams if self._stored else read_streams(find_model(None))
-        self.extractor = FeatureExtractor(self.streams, device, precision, encoder)
+    model: str | os.PathLike[str] | None = None
+    device: str = "auto"
+    precision: str = "auto"
+    encoder: str | None = None
+    vlm: str | None = None
+    frames: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.frames is not None and (type(self.frames) is not int or not 1 <= self.frames <= _MOST_FRAMES):
+            raise UsageError(f"the number of frames must be from 1 to {_MOST_FRAMES}, not {self.frames!r}")
+
+
+class Models:
+    def __init__(self, choices: Choices, progress: Progress) -> None:
+        self._choices = choices
+        self._progress = progress
+        self._folder = find_model(choices.model)
+        self.is_adapter = holds_adapter(self._folder)
+        self.has_vlm = self.is_adapter or bool(choices.vlm)
+        is_default = choices.model in (None, "default")
+        self.reads_stored_features = not choices.vlm and (is_default or not self.is_adapter)
+        # Reading a model's own files is quick, and a damaged one is best reported at once.
+        _ = self._adapter if self.is_adapter else self.set_model
+        self.extractor = self._extractor(self._streams())
 
     @cached_property
-    def set_model(self) -> SetModel:
-        if self._stored is None:
-            raise ModelError("the model 'open' has no trained network")
-        network, ranker = (
-            self._stored.network.to(choose_device(self._device)),
-            Ranker.from_arrays(self._stored.ranking),
-        )
-        return SetModel(network, ranker, self._encoder_folder)
+    def writer(self) -> Model:
+        """The model that writes the captions of videos."""
+        if self.is_adapter:
+            return self.checker
+        return RecheckedModel(self.set_model, self.checker) if self.has_vlm else self.set_model
 
-    def checked_model(self) -> "CheckedModel | None":
-        """None for a model without a VLM, and for the default where its VLM cannot be had."""
-        if not self._wants_vlm:
-            return None
+    @cached_property
+    def checker(self) -> CheckedModel[Any]:
+        """The adapter on its own VLM. Any other VLM is prompted."""
+        if not self.has_vlm:
+            raise ModelError("checking needs a VLM: use the model 'default', or name one with --vlm")
+        choices = self._choices
+        stored = self._adapter
         try:
-            vlm = self._load_vlm()
+            vlm = open_vlm(choices.vlm or stored.config.vlm, self._backend, self._progress)
         except ModelError as error:
-            if self.needs_vlm:
+            if choices.vlm:
                 raise
-            self._progress.warn(
-                f"using the model 'fast', whose captions are unchecked and more often false: {error}"
+            raise ModelError(
+                f"{error} `--model fast` needs no VLM, but more of its captions are false."
+            ) from error
+        name = stored.identity if self.is_adapter else ""
+        if isinstance(vlm, PlainSmolVlm) and (
+            not choices.vlm or vlm.network.fingerprint == stored.vlm_fingerprint
+        ):
+            config = stored.config.changed(frames=choices.frames or stored.config.frames)
+            writer = TunedWriter(stored.on(vlm.network, config))
+            return CheckedModel(writer, Calibration.of(stored.calibration), stored.identity)
+        if self.is_adapter and self._folder != ADAPTER:
+            raise ModelError(
+                f"{self._folder}: this adapter fits {stored.config.vlm} alone, not {choices.vlm}"
             )
-            return None
-        from divcap.inference.checked import CheckedModel
-        from divcap.inference.zero_shot import ZeroShot, read_concepts
+        return CheckedModel(PromptedWriter(vlm, choices.frames), Calibration(), name)
 
-        # The concepts were embedded for the built-in model's encoder, and other features say nothing of them.
-        is_known = self.streams["appearance"].interchangeable_with(
-            read_streams(find_model(None))["appearance"]
+    @cached_property
+    def set_model(self) -> "SetModel":
+        """For features without frames, `default` means the built-in set model."""
+        from divcap.inference.set_model.model import SetModel
+        from divcap.inference.set_model.ranking import Ranker
+        from divcap.methods.folder import load_model
+
+        stored = load_model(find_set_model(self._choices.model))
+        return SetModel(
+            stored.network.to(choose_device(self._choices.device)),
+            Ranker.from_arrays(stored.ranking),
+            self._encoder_folder,
+            Calibration.of(stored.calibration) if stored.calibration else None,
+            stored.identity,
         )
-        zero_shot = ZeroShot.built_in() if is_known else ZeroShot(read_concepts(), None)
-        return CheckedModel(vlm, zero_shot, self.set_model if self._stored else None, self.style)
+
+    @cached_property
+    def stored_features(self) -> FeatureExtractor:
+        """What reads `set_model`'s features from a store."""
+        return self._extractor(read_streams(SET_MODEL)) if self.is_adapter else self.extractor
+
+    @cached_property
+    def _adapter(self) -> StoredAdapter:
+        return load_adapter(self._folder if self.is_adapter else ADAPTER)
+
+    @property
+    def _backend(self) -> Backend:
+        return Backend.choose(self._choices.device, self._choices.precision)
+
+    def _streams(self) -> Mapping[str, StreamInfo]:
+        if not self.is_adapter:
+            return read_streams(self._folder)
+        return {"appearance": replace(read_streams(SET_MODEL)["appearance"], frames=_FRAMES_FOR_SEARCH)}
+
+    def _extractor(self, streams: Mapping[str, StreamInfo]) -> FeatureExtractor:
+        return FeatureExtractor(streams, self._choices.device, self._choices.precision, self._choices.encoder)
 
     def _encoder_folder(self) -> Path:
         appearance = self.extractor.choices["appearance"]
         return model_files(appearance.name, appearance.revision)
-
-    def _load_vlm(self) -> Vlm:
-        name = self._vlm_name
-        if name and "://" in name:
-            from divcap.pretrained.remote_vlm import RemoteVlm
-
-            return RemoteVlm(name)
-        from divcap.pretrained.smolvlm import SmolVlm
-
-        if name and not Path(name).is_dir() and (name.count("/") != 1 or name[0] in "./"):
-            raise ModelError(f"{name}: not a folder, a hub repository (owner/name) or a URL (http://...)")
-        if not name and not is_cached(DEFAULT_VLM):
-            self._progress.warn(
-                f"downloading {DEFAULT_VLM.partition('@')[0]}, 2 GB, once; the model 'fast' does without"
-            )
-        return SmolVlm(model_files(name or DEFAULT_VLM), Backend.choose(self._device, self._precision))

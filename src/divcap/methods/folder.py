@@ -1,7 +1,7 @@
 """Between a network and its model folder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ import torch
 from divcap.errors import ModelError, UsageError
 from divcap.methods.registry import METHODS, build_network, config_classes
 from divcap.modules.network import DataSpec, Network, Widths
-from divcap.storage.model_folder import SETTINGS, WEIGHTS, ModelFiles, read_model_files, write_model_files
+from divcap.storage.model_folder import WEIGHTS, ModelFiles, read_model_files, write_model_files
+from divcap.storage.model_names import ADAPTER_ARCHITECTURE, SETTINGS
 from divcap.storage.streams import StreamInfo
 from divcap.text.concepts import Concepts
 from divcap.text.vocabulary import Vocabulary
@@ -21,13 +22,17 @@ _NETWORK, _RANKING = "network.", "ranking."
 
 @dataclass(frozen=True)
 class StoredModel:
-    """`ranking` holds the ranker's arrays. `identity` changes with anything here that changes a caption."""
+    """`ranking` holds the ranker's arrays. `identity` changes with anything here that changes a caption.
+
+    `calibration` turns signals into the probability of truth. Only a model that was fitted to labels has one.
+    """
 
     network: Network
     streams: dict[str, StreamInfo]
     ranking: dict[str, np.ndarray]
     training: dict[str, Any]
     identity: str
+    calibration: dict[str, Any] = field(default_factory=dict)
 
 
 def save_model(
@@ -48,6 +53,8 @@ def save_model(
 
 def load_model(folder: Path) -> StoredModel:
     files, identity = read_model_files(folder)
+    if files.network.get("architecture") == ADAPTER_ARCHITECTURE:
+        raise ModelError(f"{folder}: an adapter for a VLM, where a set model such as 'fast' is needed")
     if isinstance(architecture := files.network.get("architecture"), str) and architecture not in METHODS:
         raise ModelError(f"{folder / SETTINGS}: the architecture '{architecture}' needs a newer divcap")
     weights = {n: v.float() if v.is_floating_point() else v for n, v in files.section(_NETWORK).items()}
@@ -68,5 +75,6 @@ def load_model(folder: Path) -> StoredModel:
     except (RuntimeError, KeyError, AssertionError) as error:
         raise ModelError(f"{folder / SETTINGS}: does not describe the network in {WEIGHTS}") from error
     network.eval().requires_grad_(False)
+    calibration = files.network.get("calibration", {})
     ranking = {name: value.numpy() for name, value in files.section(_RANKING).items()}
-    return StoredModel(network, dict(files.streams), ranking, files.training, identity)
+    return StoredModel(network, dict(files.streams), ranking, files.training, identity, calibration)

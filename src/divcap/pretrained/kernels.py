@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -166,3 +167,31 @@ class Backend:
         """A layer in floating point."""
         weight, bias = weight.to(self.device, self.dtype), bias.to(self.device, self.dtype)
         return lambda inputs: functional.linear(inputs.to(self.dtype), weight, bias)
+
+    def differentiable(self, layer: Linear, read_weight: Callable[[], Tensor]) -> Linear:
+        """`layer`, made to pass gradients back to its inputs. Layers in floating point do so already."""
+        if self.precision != "int8":
+            return layer
+
+        @cache
+        def transposed() -> Linear:
+            weight = read_weight().T.contiguous()
+            return Int8Linear(*quantise(weight, torch.zeros(len(weight)), self.dtype))
+
+        def apply(inputs: Tensor) -> Tensor:
+            return _ThroughInt8.apply(inputs, layer, transposed) if inputs.requires_grad else layer(inputs)
+
+        return apply
+
+
+class _ThroughInt8(torch.autograd.Function):
+    """For y = x Wᵀ the gradient is ∂L/∂x = (∂L/∂y) W, which is one more int8 product."""
+
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, layer: Linear, transposed: Callable[[], Linear]) -> Tensor:
+        context.transposed = transposed
+        return layer(inputs)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return context.transposed()(gradient), None, None

@@ -3,6 +3,7 @@
 Importing transformers takes several times as long as captioning a clip, and its layers have no int8 form.
 """
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -114,8 +115,16 @@ class PatchTransformer(Transformer):
     def patch_tokens(self, pixels: Tensor) -> Tensor:
         size = self._patch
         patches = pixels.unfold(2, size, size).unfold(3, size, size).permute(0, 2, 3, 1, 4, 5)
-        tokens = self._embed(patches.flatten(3).flatten(1, 2)) + self._positions
+        tokens = self._embed(patches.flatten(3).flatten(1, 2)) + self._positions_for(*patches.shape[1:3])
         return self._normalise(self._transform(tokens))
+
+    def _positions_for(self, rows: int, columns: int) -> Tensor:
+        """The learned square of position embeddings, stretched over so many patches."""
+        side = math.isqrt(len(self._positions))
+        if rows == columns == side:
+            return self._positions
+        square = self._positions.view(1, side, side, -1).permute(0, 3, 1, 2)
+        return functional.interpolate(square, (rows, columns), mode="bilinear")[0].flatten(1).T
 
 
 class ImageTower(PatchTransformer):

@@ -17,7 +17,7 @@ from divcap.storage.files import atomic_path, cache_folder
 from divcap.storage.hub import read_config, weights_fingerprint
 
 # Part of the cache's name. Raise it with any change to what a network keeps there.
-_LAYOUT = 1
+_LAYOUT = 3
 
 
 class Weights:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from divcap.inference.attention import AttendedFrame, WordAttention
+from divcap.inference.set_model.attention import AttendedFrame, WordAttention
 from divcap.video import Frames
 
 _COLUMNS = 4

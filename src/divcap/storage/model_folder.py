@@ -6,7 +6,6 @@ damaged file, or one from another model, is refused.
 
 import hashlib
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,12 +18,12 @@ from torch import Tensor
 
 from divcap.errors import ModelError
 from divcap.storage.files import write_atomically
-from divcap.storage.hub import model_files
+from divcap.storage.model_names import SETTINGS
 from divcap.storage.streams import StreamInfo
 
 MODEL_FORMAT = 2
-SETTINGS, VOCABULARY, WEIGHTS = "model.json", "vocabulary.json", "model.safetensors"
-_DEFAULT_MODEL = Path(__file__).parents[1] / "default_model"
+VOCABULARY = "vocabulary.json"
+WEIGHTS = "model.safetensors"
 _LARGEST_JSON = 64 << 20
 _BROKEN_SEALS = {
     "tensors": (WEIGHTS, "the weights are damaged: they do not match their checksum"),
@@ -73,24 +72,6 @@ def write_model_files(folder: Path, files: ModelFiles) -> None:
     write_atomically(folder / SETTINGS, json.dumps(settings, indent=1) + "\n")
 
 
-def find_model(model: str | os.PathLike[str] | None) -> Path:
-    """The folder of the built-in model (None or "default"), a local one, or one on the hub."""
-    if model is None or model in ("default", "fast"):
-        return _DEFAULT_MODEL
-    name = os.fspath(model)
-    if Path(name).is_dir():
-        return Path(name)
-    # A hub repository is owner/name, and a mistyped path should not wait on the network.
-    if (
-        isinstance(model, str)
-        and len(parts := name.split("/")) == 2
-        and parts[0]
-        and not Path(parts[0]).exists()
-    ):
-        return model_files(name)
-    raise ModelError(f"{name}: no such model folder")
-
-
 def read_model_files(folder: Path) -> tuple[ModelFiles, str]:
     """The content, and the model's identity, which changes with anything that changes a caption."""
     if not (folder / SETTINGS).is_file():
@@ -102,7 +83,8 @@ def read_model_files(folder: Path) -> tuple[ModelFiles, str]:
         if digest != seals.get(seal):
             raise ModelError(f"{folder / _BROKEN_SEALS[seal][0]}: {_BROKEN_SEALS[seal][1]}")
     said = {key: value for key, value in sorted(files.network.items()) if value != _UNSAID.get(key)}
-    return files, _json_digest([seals, said, files.streams["appearance"].frames])[:12]
+    frames = files.streams["appearance"].frames if files.streams else None
+    return files, _json_digest([seals, said, frames])[:12]
 
 
 def read_streams(folder: Path) -> Mapping[str, StreamInfo]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from divcap.inference.ranking import ENOUGH_VIDEOS
+from divcap.inference.set_model.ranking import ENOUGH_VIDEOS
 
 Scores = Mapping[str, float]
 
@@ -19,6 +19,8 @@ _ROWS = {
 
 
 def describe_scores(scores: Scores) -> str:
+    if "top1_cider" not in scores:
+        return ", ".join(f"{name.replace('_', ' ')} {value:.2f}" for name, value in scores.items())
     return (
         f"validation CIDEr top-1 {scores['top1_cider']:.1f}, oracle {scores['oracle_cider']:.1f}, "
         f"mean {scores['mean_cider']:.1f}; self-CIDEr {scores['self_cider']:.1f}; "

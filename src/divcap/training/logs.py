@@ -27,7 +27,7 @@ class Log:
     def write(self, history: list[dict[str, float]]) -> None:
         """Call it after each epoch, with all epochs so far."""
         text = io.StringIO()
-        table = csv.DictWriter(text, list(history[-1]), lineterminator="\n")
+        table = csv.DictWriter(text, list({key: None for row in history for key in row}), lineterminator="\n")
         table.writeheader()
         table.writerows(history)
         write_atomically(self._folder / LOG, text.getvalue())

@@ -1,49 +1,36 @@
 """A whole training run: from captions and videos to a model folder, resumable at any point."""
 
-import json
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from divcap.errors import InputError, name_a_few
-from divcap.inference.ranking import Ranker
-from divcap.inference.set_model import SetModel
+from divcap.inference.set_model.model import SetModel
+from divcap.inference.set_model.ranking import Ranker
 from divcap.methods.folder import StoredModel, load_model, save_model
 from divcap.modules.network import Network
 from divcap.progress import SILENT, Progress
 from divcap.storage.checkpoint import CHECKPOINT, RunState, read_run_state, restore, save_checkpoint
-from divcap.storage.model_folder import SETTINGS, VOCABULARY, WEIGHTS, read_streams
+from divcap.storage.model_folder import read_streams
+from divcap.storage.model_names import SETTINGS
 from divcap.text.concepts import Concepts
 from divcap.text.vocabulary import Vocabulary
 from divcap.training.dataset import Dataset, Sources, load_dataset
 from divcap.training.diagnosis import FEWEST_TO_COMPARE, closing_warnings, describe_scores, rising_losses
 from divcap.training.fine_tuning import SHORT_RUN
 from divcap.training.logs import Log
+from divcap.training.loop import run_steps
 from divcap.training.model_card import provenance, write_card
 from divcap.training.preparation import prepare
 from divcap.training.processes import Processes
 from divcap.training.recipe import Recipe, defaults
+from divcap.training.resuming import AGAIN, Outcome, earlier_run, locked
 from divcap.training.trainer import Trainer
 from divcap.training.validation import calibrate, compare, merit, output_entropy, validate
 
-_SECONDS_BETWEEN_CHECKPOINTS = 120
 # What a run was doing before it had these keys. For the others that is their default.
 _BEFORE_THEIR_KEYS = {"hold_out_sources": False}
-_LOCK = ".training.lock"
-_AGAIN = "use another folder, or add --overwrite to replace it"
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """The kept model's validation scores (none outside the main process), and how many videos failed."""
-
-    scores: dict[str, float]
-    unreadable: int
 
 
 def train(
@@ -66,12 +53,12 @@ def train(
     for warning in recipe.warnings:
         progress.warn(warning)
     asked = _as_begun(recipe, None, start)
-    earlier, finished = (_own_checkpoint(folder, asked), None) if overwrite else _earlier_run(folder)
+    earlier, finished = (_own_checkpoint(folder, asked), None) if overwrite else earlier_run(folder)
     recipe = _as_begun(asked, earlier, start)
     if earlier and (changed := _changed_keys(earlier, recipe)):
-        raise InputError(folder, f"holds a run with another {name_a_few(changed)}; {_AGAIN}")
+        raise InputError(folder, f"holds a run with another {name_a_few(changed)}; {AGAIN}")
     processes.wait()
-    with _lock(folder) if processes.is_main else nullcontext():
+    with locked(folder) if processes.is_main else nullcontext():
         with processes.main_first():
             like = start.streams if start else sources.like
             if earlier and not overwrite and (folder / SETTINGS).exists():
@@ -87,9 +74,9 @@ def train(
                     digest, features = _digests(data, start)
             state = earlier or RunState(recipe.flat(), digest, features)
             if state.data != digest and state.data.split("+")[0] == data.digest():
-                raise InputError(folder, f"holds a run that started from another model; {_AGAIN}")
+                raise InputError(folder, f"holds a run that started from another model; {AGAIN}")
             if state.data != digest or (finished and state.features != features):
-                raise InputError(folder, f"holds a run on other videos or captions; {_AGAIN}")
+                raise InputError(folder, f"holds a run on other videos or captions; {AGAIN}")
             if state.features != features:
                 progress.warn(f"{folder}: the videos' features have changed since this run began")
             origin = provenance(sources, recipe.terms, start, parent)
@@ -146,7 +133,6 @@ class _Run:
 
             teacher = soft_targets(examples.captions(), model.vocabulary, recipe, processes.device, progress)
         self._trainer = Trainer(model, examples, recipe, processes, teacher)
-        self._saved_at = time.monotonic()
         if start:
             self._ranker = Ranker.from_arrays(start.ranking)
         else:
@@ -201,12 +187,7 @@ class _Run:
         state, trainer, epochs = self._state, self._trainer, self._recipe.epochs
         first, last = (trainer.steps * number // epochs for number in (epoch - 1, epoch))
         label = f"epoch {epoch}/{epochs}"
-        for step in self._progress.track(range(state.step, last), label):
-            for name, value in trainer.take_step(step).items():
-                state.loss_sums[name] = state.loss_sums.get(name, 0.0) + value
-            state.step = step + 1
-            if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
-                self._checkpoint()
+        run_steps(trainer, state, last, self._checkpoint, label, self._progress)
         if not self._processes.is_main:
             return
         losses = {f"{name}_loss": round(total / (last - first), 2) for name, total in state.loss_sums.items()}
@@ -234,7 +215,6 @@ class _Run:
             save_checkpoint(
                 self._folder / CHECKPOINT, self._state, self._trainer.modules, self._trainer.optimizer
             )
-        self._saved_at = time.monotonic()
 
     def _save(self, network: Network, scores: dict[str, float], *, finished: bool) -> dict[str, Any]:
         state = self._state
@@ -272,38 +252,3 @@ def _own_checkpoint(folder: Path, recipe: Recipe) -> RunState | None:
     except InputError:
         return None
     return None if _changed_keys(earlier, recipe) else earlier
-
-
-def _earlier_run(folder: Path) -> tuple[RunState | None, dict[str, float] | None]:
-    """The run in `folder`, if any, and its scores if it has finished."""
-    if (folder / CHECKPOINT).exists():
-        return read_run_state(folder / CHECKPOINT), None
-    if not any((folder / name).exists() for name in (SETTINGS, VOCABULARY, WEIGHTS)):
-        return None, None
-    try:
-        facts = json.loads((folder / SETTINGS).read_bytes())["training"]
-        if facts["finished"]:
-            return RunState(dict(facts["recipe"]), facts["data"], facts["features"]), facts["validation"]
-    except (OSError, ValueError, KeyError, TypeError):
-        pass
-    raise InputError(folder, f"holds a model with no {CHECKPOINT} to carry on from; {_AGAIN}")
-
-
-@contextmanager
-def _lock(folder: Path) -> Iterator[None]:
-    """Makes the folder, so that an unwritable one is found before the long work."""
-    lock, is_new = FileLock(folder / _LOCK, blocking=False), not folder.exists()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout as error:
-        raise InputError(folder, "another run is training into this folder") from error
-    except OSError as error:
-        raise InputError(folder, f"cannot write a model here: {error.strerror}") from error
-    try:
-        yield
-    finally:
-        lock.release()
-        (folder / _LOCK).unlink(missing_ok=True)
-        if is_new and not any(folder.iterdir()):
-            folder.rmdir()

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel
 
-from divcap.errors import DivcapError
 from divcap.hardware import mixed_precision
 from divcap.methods.registry import criterion_class
 from divcap.modules.network import Network
@@ -17,12 +16,9 @@ from divcap.progress import Progress
 from divcap.training.detection import FoldDetectors, train_detectors
 from divcap.training.examples import Examples
 from divcap.training.fine_tuning import Tether
-from divcap.training.optimisation import adamw, one_cycle, set_learning_rate
+from divcap.training.optimisation import adamw, one_cycle
 from divcap.training.processes import Processes
 from divcap.training.recipe import Recipe
-
-# The loss is a sum over a video's words, so its gradients are far from unit length.
-_LONGEST_GRADIENT = 200.0
 
 
 class Trainer:
@@ -31,6 +27,9 @@ class Trainer:
     A step's batch and random numbers follow from the seed and the step's number, so a resumed run takes the
     same course as an unbroken one.
     """
+
+    # The loss is a sum over a video's words, so its gradients are far from unit length.
+    longest_gradient = 200.0
 
     def __init__(
         self,
@@ -84,21 +83,15 @@ class Trainer:
             "sampling_rate": self._criterion.sampling_rate(done),
         }
 
-    def take_step(self, step: int) -> dict[str, float]:
-        """Returns the loss terms, each per video."""
-        terms = self.find_gradients(step)
-        if not math.isfinite(
-            sum(terms.values()) + nn.utils.clip_grad_norm_(self._trained, _LONGEST_GRADIENT)
-        ):
-            raise DivcapError(f"the loss is not finite at step {step + 1}; try a lower learning_rate")
-        set_learning_rate(self.optimizer, self.rates(step)["learning_rate"])
-        self.optimizer.step()
+    def learning_rate(self, step: int) -> float:
+        return self.rates(step)["learning_rate"]
+
+    def after_step(self, step: int) -> None:
         self._tether.pull()
         if self._average:
             # A checkpoint holds the step, so the average needs no count of its own.
             self._average.n_averaged.fill_(step)
             self._average.update_parameters(self.model)
-        return terms
 
     def _blend(self, averaged: Tensor, current: Tensor, step: Tensor | int) -> Tensor:
         """Early on the average forgets faster, or it would mostly hold the random start."""

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import torch
 
-from divcap.inference.pipeline import Clip
-from divcap.inference.ranking import Ranker
-from divcap.inference.set_model import SetModel
+from divcap.inference.set_model.model import SetModel
+from divcap.inference.set_model.ranking import Ranker
 from divcap.methods.registry import criterion_class
 from divcap.metrics import Evaluation, evaluate
 from divcap.metrics.cider import CiderScorer
@@ -51,11 +50,12 @@ def _caption(
     """Each video's captions, and the mean number of slots that write different sentences."""
     predictions, distinct = {}, 0
     for index, video in enumerate(progress.track(videos, "validating")):
-        clip = Clip(video.features)
-        candidates = model.pipeline.check(clip, model.propose(clip))
-        captions = model.pipeline.select(replace(clip, n=model.network.config.slots), candidates)
-        predictions[str(index)] = [caption.text for caption in captions] or [""]
-        distinct += len(set(model.by_slot(clip, candidates)))
+        encoding = model.encode(video.features)
+        proposal = model.propose(encoding)
+        candidates = model.check(encoding, proposal)
+        chosen = model.select(candidates, model.network.config.slots)
+        predictions[str(index)] = [candidate.text for candidate in chosen] or [""]
+        distinct += len(set(model.by_slot(proposal, candidates)))
     return predictions, distinct / len(videos)
 
 
@@ -93,8 +93,8 @@ def calibrate(model: SetModel, videos: Sequence[Video], progress: Progress) -> R
     scorer = CiderScorer(_references(videos))
     pools, ciders = [], []
     for index, video in enumerate(progress.track(videos, "calibrating scores")):
-        clip = Clip(video.features)
-        if candidates := model.pipeline.check(clip, model.propose(clip)):
+        encoding = model.encode(video.features)
+        if candidates := model.check(encoding, model.propose(encoding)):
             pools.append(candidates)
             ciders.append(scorer.score(str(index), [candidate.text for candidate in candidates]))
     return model.ranker.fitted(pools, ciders) if any(map(any, ciders)) else model.ranker

@@ -118,3 +118,10 @@ class Frames:
     @property
     def nbytes(self) -> int:
         return self.pixels.nbytes + sum(companion.nbytes for companion in self.companions)
+
+
+def resized(pixels: NDArray[np.uint8], width: int, height: int) -> NDArray[np.uint8]:
+    """Frames (frames, height, width, 3) squashed to another size."""
+    from PIL import Image
+
+    return np.stack([np.asarray(Image.fromarray(frame).resize((width, height))) for frame in pixels])

@@ -8,6 +8,7 @@ from divcap.batch.workers import BatchJob, Setup
 from divcap.errors import InputError, UsageError
 from divcap.results import CaptionSet
 from divcap.storage.feature_store import FeatureSource, FeatureStore
+from divcap.storage.model_names import find_set_model
 from divcap.video.loop import Task
 
 _OUTDATED = "the video has changed since its features were stored; run `divcap extract` again"
@@ -19,9 +20,14 @@ class StoredCaptioning(BatchJob[str, Task, str, CaptionSet]):
     def __init__(
         self, setup: Setup, options: CaptionOptions, store: FeatureSource, keys: dict[str, str]
     ) -> None:
-        if setup.vlm or setup.long or setup.prompt or setup.model == "open":
+        if (
+            setup.vlm
+            or setup.long
+            or setup.prompt
+            or (setup.has_vlm and setup.model not in (None, "default"))
+        ):
             raise UsageError("--features has no frames to show a VLM; give the videos, or use --model fast")
-        self._captioner = replace(setup, model="fast" if setup.has_vlm else setup.model).captioner()
+        self._captioner = replace(setup, model=str(find_set_model(setup.model))).captioner()
         self._options = options
         self._store = store
         self._keys = keys

@@ -1,0 +1,93 @@
+"""Turning the words that a user asks about into a model's concepts."""
+
+import difflib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from divcap.inference.topics import content_words, not_found
+from divcap.modules.network import Network
+from divcap.pretrained.texts import TextEncoder, has_text_side
+from divcap.text.concepts import prompt_for
+
+_SUGGESTIONS = 3
+# Synonyms have a cosine above this, and strings of random letters below it with every concept.
+_SAME_MEANING = 0.45
+
+
+@dataclass(frozen=True)
+class Topic:
+    """A word that was asked about. If it is not `known`, `concepts` are the nearest ones, nearest first.
+
+    Those in `far` are worth suggesting, but not near enough to be used in its place.
+    """
+
+    word: str
+    concepts: tuple[int, ...]
+    known: bool
+    far: frozenset[int] = frozenset()
+
+
+class Topics:
+    """Looks words up in a network's concepts. `encoder_folder` may be called to find the text encoder."""
+
+    def __init__(self, network: Network, encoder_folder: Callable[[], Path] | None) -> None:
+        self._network, self._encoder_folder = network, encoder_folder
+        self.find = lru_cache(256)(self._find)
+
+    def resolve(self, requests: Sequence[str], present: np.ndarray) -> tuple[tuple[str, ...], list[str]]:
+        """The concepts asked for that are `present` (concepts,), and what to say of the other words."""
+        names = self._network.concepts.names
+        wanted, warnings = [], []
+        for topic in map(self.find, content_words(requests)):
+            shown = [names[c] for c in topic.concepts if c not in topic.far and present[c]]
+            wanted += shown[:1]
+            if not topic.known:
+                nearest = ", ".join(f"'{names[index]}'" for index in topic.concepts) or "none"
+                result = f"used '{shown[0]}'" if shown else "nothing like it was found in the video"
+                warnings.append(f"'{topic.word}' is not a known concept (nearest: {nearest}); {result}")
+            elif not shown:
+                warnings.append(not_found(topic.word))
+        return tuple(dict.fromkeys(wanted)), warnings
+
+    def _find(self, word: str) -> Topic:
+        concepts = self._network.concepts
+        if word in concepts.of_word:
+            return Topic(word, (concepts.of_word[word],), known=True)
+        from lemminflect import getAllLemmas
+
+        readings = getAllLemmas(word)
+        for name in (word, *readings.get("NOUN", ()), *readings.get("VERB", ())):
+            if name in concepts.forms:
+                return Topic(word, (concepts.names.index(name),), known=True)
+        # A word that no dictionary has may be a slip of the finger.
+        near = [] if readings else self._spelled_like(word, 0.85)
+        others = (
+            self._meaning_like(word) if self._texts else dict.fromkeys(self._spelled_like(word, 0.6), 0.0)
+        )
+        near += [concept for concept, cosine in others.items() if cosine >= _SAME_MEANING]
+        nearest = tuple(dict.fromkeys([*near, *others]))[:_SUGGESTIONS]
+        return Topic(word, nearest, known=False, far=frozenset(nearest) - set(near))
+
+    def _spelled_like(self, word: str, cutoff: float) -> list[int]:
+        owners = self._network.concepts.of_word
+        return [owners[match] for match in difflib.get_close_matches(word, owners, _SUGGESTIONS, cutoff)]
+
+    @cached_property
+    def _texts(self) -> TextEncoder | None:
+        """Only in a zero-shot network are the concepts' vectors sure to come from the text encoder."""
+        if not self._network.config.zero_shot or self._encoder_folder is None:
+            return None
+        folder = self._encoder_folder()
+        return TextEncoder(folder, str(self._network.device)) if has_text_side(folder) else None
+
+    def _meaning_like(self, word: str) -> dict[int, float]:
+        """The nearest concepts, with their cosines."""
+        assert self._texts is not None
+        vector = self._texts.embed_now([prompt_for(word)])[0] - self._network.concept_centre.cpu()
+        similarity = self._network.concept_vectors.cpu() @ vector / vector.norm()
+        cosines, concepts = similarity.topk(min(_SUGGESTIONS, len(similarity)))
+        return dict(zip(concepts.tolist(), cosines.tolist(), strict=True))

@@ -1,0 +1,70 @@
+"""Between an adapter and its model folder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from divcap.errors import ModelError, UsageError
+from divcap.methods.vlm_slots.config import Config
+from divcap.methods.vlm_slots.model import Adapter, VlmSlots
+from divcap.pretrained.vlm.smolvlm import SmolVlm
+from divcap.storage.model_folder import WEIGHTS, ModelFiles, read_model_files, write_model_files
+from divcap.storage.model_names import SETTINGS
+
+_ADAPTER = "adapter."
+
+
+@dataclass(frozen=True)
+class StoredAdapter:
+    """It fits only the VLM whose weights have `vlm_fingerprint`.
+
+    `calibration` turns the checker's signals into probabilities, and is empty until it has been fitted.
+    `training` holds the recipe and its scores. `identity` changes with anything that changes a caption.
+    """
+
+    config: Config
+    weights: Mapping[str, Tensor]
+    vlm_fingerprint: str
+    calibration: dict[str, Any] = field(default_factory=dict)
+    training: dict[str, Any] = field(default_factory=dict)
+    identity: str = ""
+
+    def on(self, vlm: SmolVlm, config: Config | None = None) -> VlmSlots:
+        """A copy of the adapter on `vlm`, with its own settings unless `config` is given."""
+        if vlm.fingerprint != self.vlm_fingerprint:
+            raise ModelError(f"this adapter fits {self.config.vlm}, and that now has other weights")
+        # Building it draws random weights, which must not disturb the caller's random numbers.
+        with torch.random.fork_rng(devices=[]):
+            adapter = Adapter(vlm.shape, self.config.rank)
+        try:
+            adapter.load_state_dict(self.weights)
+        except RuntimeError as error:
+            raise ModelError(f"{SETTINGS} does not describe the adapter in {WEIGHTS}") from error
+        return VlmSlots(vlm, adapter, config or self.config)
+
+
+def save_adapter(folder: Path, stored: StoredAdapter) -> None:
+    """The weights are stored as float16."""
+    tensors = {
+        _ADAPTER + name: value.detach().half().cpu().contiguous() for name, value in stored.weights.items()
+    }
+    network = dict(stored.config) | {
+        "vlm_fingerprint": stored.vlm_fingerprint,
+        "calibration": stored.calibration,
+    }
+    write_model_files(folder, ModelFiles(network, {}, stored.training, {}, tensors))
+
+
+def load_adapter(folder: Path) -> StoredAdapter:
+    files, identity = read_model_files(folder)
+    try:
+        config = Config.of(files.network)
+        fingerprint = str(files.network["vlm_fingerprint"])
+        calibration = dict(files.network["calibration"])
+    except (UsageError, KeyError, TypeError, ValueError) as error:
+        raise ModelError(f"{folder / SETTINGS}: damaged ({error})") from error
+    return StoredAdapter(config, files.section(_ADAPTER), fingerprint, calibration, files.training, identity)

@@ -1,0 +1,55 @@
+"""The text that slots continue, and the questions that the checker answers.
+
+After the frames and the request, the reply is a tree of lines. The action slot writes first:
+
+     action: A man throws a frisbee.
+    place: beach | A man is playing frisbee on a beach.
+
+Every other slot continues that first line with a line of its own. In the paper's terms its role is the
+concept query, the phrase before the bar is the concept head's output, and the sentence is the caption
+head's. A slot that has nothing plain to say ends its line at once.
+"""
+
+from dataclasses import dataclass
+
+REQUEST = "Write a short caption."
+BAR = " |"
+END = "\n"
+
+ACTION = "action"
+ABOUT = "about"
+# The first sentence of a paragraph, and each later one.
+PARAGRAPH = "paragraph"
+THEN = "then"
+
+
+@dataclass(frozen=True)
+class Line:
+    """A finished line that a slot sees."""
+
+    role: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A request for the `beams` likeliest captions in a role. An `about` slot must name its `topic`."""
+
+    role: str
+    seen: tuple[Line, ...] = ()
+    topic: str = ""
+    beams: int = 1
+
+    @property
+    def query(self) -> str:
+        return f"{self.role} {self.topic}:" if self.topic else f"{self.role}:"
+
+
+def truth_question(claim: str) -> str:
+    claim = " ".join(claim.split()).rstrip(".!? ")
+    claim = claim.lower() if claim.isupper() else claim[:1].lower() + claim[1:]
+    return f"Is it true that {claim}?"
+
+
+def presence_question(topic: str) -> str:
+    return f"Does the video show {topic}?"

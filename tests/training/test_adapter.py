@@ -1,0 +1,144 @@
+"""Training SCG-SP's slots on a tiny random VLM."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from divcap import Captioner, DivcapError
+from divcap.data.caption_sets import read_caption_sets
+from divcap.inference import loading
+from divcap.methods.vlm_slots import criterion, decoding
+from divcap.methods.vlm_slots.config import Config
+from divcap.methods.vlm_slots.grammar import Line, Slot
+from divcap.methods.vlm_slots.model import Adapter, VlmSlots
+from divcap.pretrained.kernels import Backend
+from divcap.pretrained.vlm.smolvlm import SmolVlm
+from divcap.training import loop
+from divcap.training.api import train
+
+SCENES = {"red": ("A dog runs", "park", "kitchen"), "blue": ("A cat sleeps", "kitchen", "park")}
+SMALL = {"frame_width": 32, "frame_height": 32, "max_tokens": 10}
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    """A red picture of a dog in a park, and a blue one of a cat in a kitchen."""
+    monkeypatch.setenv("DIVCAP_CACHE", str(tmp_path / "cache"))
+    lines = []
+    for colour, (action, place, elsewhere) in SCENES.items():
+        shading = Image.linear_gradient("L").resize((32, 32))
+        Image.composite(Image.new("RGB", (32, 32), colour), shading.convert("RGB"), shading).save(
+            tmp_path / f"{colour}.png"
+        )
+        captions = [
+            {"role": "action", "text": f"{action}."},
+            {"role": "place", "phrase": place, "twin": elsewhere, "text": f"{action} in the {place}."},
+        ]
+        lines.append(json.dumps({"video": f"{colour}.png", "captions": captions}))
+    (tmp_path / "sets.jsonl").write_text("\n".join(lines))
+    return tmp_path
+
+
+def train_tiny(data, vlm, name="model", **settings):
+    usual = SMALL | {"vlm": str(vlm), "validation_share": 0.0, "sentence_share": 1.0, "restyled_share": 0.0}
+    train(data / "sets.jsonl", data / name, videos=data, recipe="scg-sp-vlm", settings=usual | settings)
+    return data / name
+
+
+def random_slots(folder, precision):
+    vlm = SmolVlm(folder, Backend.choose("cpu", precision))
+    torch.manual_seed(0)
+    model = VlmSlots(vlm, Adapter(vlm.shape, 4), Config(**SMALL))
+    for parameter in model.adapter.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    return model, [
+        model.vlm.prefix(noise)
+        for noise in np.random.default_rng(0).integers(0, 256, (3, 1, 32, 32, 3), np.uint8)
+    ]
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_adapter_learns_to_write_to_keep_silent_and_to_check(
+    data, tiny_vlm, tiny_model, monkeypatch, seed
+):
+    monkeypatch.setattr(loading, "SET_MODEL", tiny_model)
+    captioner = Captioner.load(
+        train_tiny(data, tiny_vlm, min_steps=200, learning_rate=0.02, seed=seed), min_score=0
+    )
+    for colour, (action, place, elsewhere) in SCENES.items():
+        first, second = captioner.caption(data / f"{colour}.png", 2).captions
+        assert (first.text, second.text) == (f"{action}.", f"{action} in the {place}.")
+        assert [concept.name for concept in second.slot_concepts] == [place]
+        true, false = captioner.check(
+            data / f"{colour}.png", [second.text, f"{action} in the {elsewhere}."]
+        ).captions
+        assert false.score < 0.5 < true.score
+
+
+def test_a_resumed_run_ends_as_an_unbroken_one(data, tiny_vlm, monkeypatch):
+    whole = train_tiny(data, tiny_vlm, "whole", min_steps=6)
+    take_step = loop.take_step
+
+    def step_until_killed(learner, step):
+        if step == 4:
+            raise KeyboardInterrupt
+        return take_step(learner, step)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "take_step", step_until_killed)
+        patch.setattr(loop, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
+        train_tiny(data, tiny_vlm, min_steps=6)
+    with pytest.raises(DivcapError, match="another min_steps"):
+        train_tiny(data, tiny_vlm, min_steps=7)
+    resumed = train_tiny(data, tiny_vlm, min_steps=6)
+    assert (resumed / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("auto", 0.3)])
+def test_writing_token_by_token_gives_the_training_paths_log_probabilities(tiny_vlm, precision, tolerance):
+    model, (prefix, *_) = random_slots(tiny_vlm, precision)
+    slot = Slot("place", (Line("action", "A dog runs."),))
+    tokens = model.words("park | A dog runs in the park.")
+    trained, _ = criterion._predict(
+        model, prefix, [criterion._Target("caption", model.opening(slot), tokens)], []
+    )
+    assert trained.requires_grad
+    search = decoding._Search(model, decoding.TokenTree(prefix), slot, "")
+    node = search.open_beams()[0].node
+    with torch.inference_mode():
+        for token, expected in zip(tokens, trained, strict=True):
+            model.run([search.tree])
+            found = model.next_token(search.tree.states[node][None])[0]
+            torch.testing.assert_close(found, expected, atol=tolerance, rtol=0)
+            node = search.tree.add([token], node)
+
+
+def test_gradients_through_int8_point_the_way_of_exact_ones(tiny_vlm):
+    if Backend.choose("cpu").precision != "int8":
+        pytest.skip("this processor has no int8 kernels")
+    gradients = []
+    for precision in ("float32", "int8"):
+        model, (prefix, *_) = random_slots(tiny_vlm, precision)
+        target = criterion._Target("caption", model.opening(Slot("action")), model.words("A dog runs."))
+        criterion._predict(model, prefix, [target], [])[0][:, 7].sum().backward()
+        gradients.append(
+            torch.cat([parameter.grad.flatten() for parameter in model.adapter.lora.parameters()])
+        )
+    assert torch.cosine_similarity(*gradients, dim=0) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"video": "a", "captions": [{"role": "mood", "text": "x"}]}', r"line 2.*captions\.0\.role"),
+        ('{"video": "a", "captions": [', "line 2.*Invalid JSON"),
+    ],
+)
+def test_a_bad_set_is_named_by_its_line(data, line, cause):
+    good = (data / "sets.jsonl").read_text().splitlines()[0]
+    (data / "sets.jsonl").write_text(f"{good}\r\n{line}\r\n", encoding="utf-8-sig")
+    with pytest.raises(DivcapError, match=cause):
+        read_caption_sets(data / "sets.jsonl")
