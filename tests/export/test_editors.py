@@ -142,7 +142,7 @@ def test_what_an_edl_cannot_place_is_refused(divcap, tmp_path, results, message)
 @pytest.mark.skipif(not shutil.which("exiftool"), reason="needs exiftool")
 def test_exiftool_reads_the_sidecar(divcap, tmp_path):
     divcap(*CONVERT, write_results(tmp_path / "r.jsonl", scenes(tmp_path / "a.mov")), "--format", "xmp")
-    (tags,) = json.loads(subprocess.check_output(["exiftool", "-j", "-struct", "-n", "a.xmp"]))
+    (tags,) = json.loads(subprocess.check_output(["exiftool", "-j", "-struct", "-n", "a.mov.xmp"]))
     assert tags["Description"] == TEXT.replace("\n", " ") + ". A cat sits." and tags["Subject"] == ["dog"]
     assert tags["StartTimecode"] == {"TimeFormat": "2997DropTimecode", "TimeValue": "01;00;00;00"}
     assert tags["TagsList"] == tags["HierarchicalSubject"] == ["dog"]
@@ -152,10 +152,10 @@ def test_exiftool_reads_the_sidecar(divcap, tmp_path):
     assert [(marker["StartTime"], marker["Duration"]) for marker in track["Markers"]] == [(0, 30), (30, 60)]
 
 
-@pytest.mark.parametrize("output", [(), ("-o", "a.xmp")])
+@pytest.mark.parametrize("output", [(), ("-o", "a.mov.xmp")])
 def test_only_our_own_untouched_sidecar_is_replaced(divcap, tmp_path, output):
     write_results(tmp_path / "r.jsonl", scenes(tmp_path / "a.mov"))
-    call, sidecar = (*CONVERT, "r.jsonl", "--format", "xmp", "--overwrite", *output), tmp_path / "a.xmp"
+    call, sidecar = (*CONVERT, "r.jsonl", "--format", "xmp", "--overwrite", *output), tmp_path / "a.mov.xmp"
     divcap(*call)
     assert divcap(*call, "--prefix", "ohwx").status == 0 and "ohwx" in sidecar.read_text()
     rated = sidecar.read_text().replace("<dc:subject>", "<xmp:Rating>5</xmp:Rating><dc:subject>")
@@ -163,3 +163,30 @@ def test_only_our_own_untouched_sidecar_is_replaced(divcap, tmp_path, output):
         sidecar.write_text(theirs)
         run = divcap(*call)
         assert run.status == 1 and "another program" in run.err and sidecar.read_text() == theirs
+
+
+SPECIMEN = Path(__file__).parents[1] / "specimens/2/sidecars/IMG_0001.xmp"
+
+
+@pytest.mark.skipif(not shutil.which("exiftool"), reason="needs exiftool")
+def test_our_earlier_sidecar_is_moved_away_from_the_photo_and_gains_tags(divcap, fake_model, tmp_path):
+    write_video(tmp_path / "IMG_0001.mov", textured(1))
+    (tmp_path / "IMG_0001.jpg").touch()
+    shutil.copy(SPECIMEN, tmp_path)
+    assert divcap("caption", "IMG_0001.mov", "--format", "xmp").status == 0
+    assert [file.name for file in tmp_path.glob("*.xmp")] == ["IMG_0001.mov.xmp"]
+    (tags,) = json.loads(subprocess.check_output(["exiftool", "-j", "-struct", "IMG_0001.mov.xmp"]))
+    assert (tags["Description"], tags["TagsList"]) == ("A wolf walks.", ["wolf", "walk"])
+    assert divcap("caption", "IMG_0001.mov", "--format", "xmp", "--overwrite").status == 0
+
+
+@pytest.mark.parametrize(("edit", "others"), [(b"<!-- rated -->", []), (b"", ["IMG_0001.mp4"])])
+def test_an_earlier_sidecar_stays_if_it_was_edited_or_may_be_another_s(
+    divcap, fake_model, tmp_path, edit, others
+):
+    for name in ["IMG_0001.mov", *others]:
+        write_video(tmp_path / name, textured(1))
+    (tmp_path / "IMG_0001.xmp").write_bytes(content := SPECIMEN.read_bytes() + edit)
+    run = divcap("caption", "IMG_0001.mov", "--format", "xmp")
+    assert "IMG_0001.xmp" in run.err and (tmp_path / "IMG_0001.xmp").read_bytes() == content
+    assert "wolf" not in (tmp_path / "IMG_0001.mov.xmp").read_text()

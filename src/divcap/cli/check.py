@@ -48,6 +48,7 @@ def check(
     start = partial(
         cluster.start_worker, partial(checking.Checking, captions=texts, progress=progress), setup
     )
+    scenes = any(map(checking.is_timed, texts.values()))
     rules = Rules(setup.earlier_models, is_current=partial(checking.is_check_of, texts))
     with shared.stdout_for_results() as stdout:
         destination = Destination(
@@ -55,6 +56,6 @@ def check(
         )
         with shared.interruptible(progress, is_saved=destination.stream is None):
             summary = runs.caption_all(
-                list(texts), start, destination, scenes=False, rules=rules, progress=progress
+                list(texts), start, destination, scenes=scenes, rules=rules, progress=progress
             )
     shared.conclude(summary, "checked", progress)

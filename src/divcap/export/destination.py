@@ -11,6 +11,7 @@ from pathlib import Path
 from divcap.data.locations import modified_after, relative_path
 from divcap.errors import InputError, UsageError, name_a_few
 from divcap.export.common import name_of
+from divcap.export.editors.early_sidecars import move_early_sidecars
 from divcap.export.edits import captions_held
 from divcap.export.formats import FORMATS, Format, check_scenes_fit
 from divcap.progress import SILENT, Progress
@@ -108,7 +109,7 @@ class Destination:
         if self.file or self.stream:
             return self.file
         path = Path(video)
-        return (self._folder or path.parent) / (self.format.folder_file or path.stem + self.format.suffix)
+        return (self._folder or path.parent) / (self.format.folder_file or self.format.sidecar_name(path))
 
     def folders_for(self, videos: Iterable[str]) -> set[Path]:
         """Where the files for these videos go."""
@@ -163,6 +164,8 @@ class Destination:
         """Find what would go wrong, before any work. Videos whose sidecar exists are left out."""
         self._check(videos, scenes, progress)
         form = self.format
+        if form.name == "xmp" and not self.file:
+            move_early_sidecars({video: self.file_for(video) for video in videos}, self.record_of, progress)
         if not (form.is_sidecar or form.folder_file or form.key):
             return Plan(list(videos), [])
         sharers: dict[tuple[Path | None, str], list[str]] = defaultdict(list)

@@ -34,6 +34,7 @@ class Format:
     suffix: str
     write: Writer
     is_sidecar: bool = False
+    keeps_extension: bool = False
     folder_file: str | None = None
     key: Callable[[Path], str] | None = None
     holds_scenes: bool = True
@@ -63,6 +64,10 @@ class Format:
         if self.keeps_doubtful or self.is_speech or result.is_blank:
             return 0
         return sum(map(result.is_doubtful, result.captions[:1] if self.has_best_only else result.captions))
+
+    def sidecar_name(self, video: Path) -> str:
+        """With `keeps_extension`, a sidecar cannot be taken for that of a photo with the same stem."""
+        return (video.name if self.keeps_extension else video.stem) + self.suffix
 
     def takes(self, result: CaptionSet) -> bool:
         """Whether `result` gives a file of this format something to hold, other than an error."""
@@ -131,7 +136,14 @@ FORMATS = {
         _sidecar("speech-srt", ".speech.srt", partial(subtitles.write_srt, spoken=True), is_speech=True),
         Format("otio", ".otio", otio.write_otio, **_TIMELINE),
         Format("edl", ".edl", edl.write_edl, has_best_only=True, **_TIMELINE),
-        _sidecar("xmp", ".xmp", xmp.write_xmp, keeps_speech=True, may_replace=xmp.is_untouched),
+        _sidecar(
+            "xmp",
+            ".xmp",
+            xmp.write_xmp,
+            keeps_extension=True,
+            keeps_speech=True,
+            may_replace=xmp.is_untouched,
+        ),
     )
 }
 

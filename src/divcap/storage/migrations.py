@@ -90,3 +90,22 @@ def upgraded_shot(shot: dict[str, Any], measured: Mapping[str, str | None]) -> d
     `measured` has the fingerprint of each path, as the set's journal of shots gives it.
     """
     return shot if "fingerprint" in shot else shot | {"fingerprint": measured.get(shot.get("source", ""))}
+
+
+def early_xmp_name(video: Path) -> str:
+    """Sidecars were once named without the video's extension."""
+    return f"{video.stem}.xmp"
+
+
+def with_tag_lists(xmp: bytes) -> bytes:
+    """An early sidecar, whose keywords were only in `dc:subject`, with them where photo managers look."""
+    found = re.search(rb"<dc:subject>\s*<rdf:Bag>(.*)</rdf:Bag>\s*</dc:subject>", xmp, re.DOTALL)
+    if not found or b"<digiKam:TagsList" in xmp:
+        return xmp
+    lists = (
+        b'<digiKam:TagsList xmlns:digiKam="http://www.digikam.org/ns/1.0/">'
+        b"<rdf:Seq>%b</rdf:Seq></digiKam:TagsList>"
+        b'<lr:hierarchicalSubject xmlns:lr="http://ns.adobe.com/lightroom/1.0/"><rdf:Bag>%b</rdf:Bag>'
+        b"</lr:hierarchicalSubject>"
+    )
+    return xmp[: found.end()] + lists % (found[1], found[1]) + xmp[found.end() :]

@@ -48,18 +48,18 @@ def write_xmp(results: Iterable[CaptionSet], folder: Path) -> Iterator[bytes]:
         _add_timing(about, scenes[0])
         _add_markers(about, scenes)
     indent(root)
-    yield _sealed(tostring(root, encoding="unicode").encode() + b"\n")
+    yield sealed(tostring(root, encoding="unicode").encode() + b"\n")
 
 
 def is_untouched(file: Path) -> bool:
     """Whether divcap wrote the file and nothing has changed it since, as a rating or a keyword would."""
     try:
-        return file.stat().st_size <= _LARGEST_OWN and _sealed(content := file.read_bytes()) == content != b""
+        return file.stat().st_size <= _LARGEST_OWN and sealed(content := file.read_bytes()) == content != b""
     except OSError:
         return False
 
 
-def _sealed(content: bytes) -> bytes:
+def sealed(content: bytes) -> bytes:
     """`content` with its own hash in the name of the toolkit, or nothing if that is not divcap."""
     bare, count = _SEAL.subn(b'x:xmptk="divcap"', content, 1)
     seal = f'x:xmptk="divcap {hashlib.sha256(bare).hexdigest()[:16]}"'.encode()
