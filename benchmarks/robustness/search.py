@@ -7,7 +7,8 @@ first human caption is a query, and its own video is the one right answer. The a
 search_absent.txt that no human caption of the split names, asked for alone and in a sentence; val has the
 odd lines and test the even ones.
 
-`--choose` compares the constants of `divcap.search.scores`, and so takes only the val split. `--speed` times
+`--choose` compares the constants of `divcap.search.scores`, and so asks only for val's videos. A larger
+library gives more false matches, so training videos fill it up to the test split's size. `--speed` times
 queries over 100,000 made-up scenes.
 """
 
@@ -31,21 +32,22 @@ from divcap.pretrained.texts import TextEncoder
 from divcap.progress import SILENT
 from divcap.search import SearchIndex, scores
 from divcap.search.catalogue import Catalogue
-from divcap.search.index import _File
+from divcap.search.file import IndexedFile
 from divcap.search.pictures import PictureSpace
 from divcap.search.stored import StoredIndex
 from divcap.storage.hub import model_files, weights_fingerprint
 
 RESAMPLES = 2000
 QUERIES_PER_VAL_VIDEO = 5
+LIBRARY_SIZE = 1000
 
 
-def caption(split: str, model: str, store: Path, results: Path) -> None:
+def caption(records: list, model: str, store: Path, results: Path) -> None:
     stills = data_folder() / "msrvtt-stills"
-    only = ["--only", stills / "captions.jsonl", "--split", split]
+    (listed := store.with_name("ids.txt")).write_text("".join(f"{record.id}\n" for record in records))
     for arguments in (
         ["import", stills / "siglip-base-patch16-224.npz", "-o", store, "--encoder", DEFAULT_ENCODER],
-        ["caption", "--features", store, *only, "--model", model, "-n", 20, "-o", results],
+        ["caption", "--features", store, "--only", listed, "--model", model, "-n", 20, "-o", results],
     ):
         subprocess.run([sys.executable, "-m", "divcap", *map(str, arguments)], check=True)
 
@@ -94,16 +96,18 @@ def choose(file: Path, queries: list[tuple[str, str]], absent: list[str]) -> Non
     texts, rows = [query for _, query in queries] + absent, [clip[0] for clip in catalogue.clips]
     owners = np.array([rows.index(video) for video, _ in queries])
     near = (embedder.embed(texts) @ embedder.embed(catalogue.texts).T)[:, catalogue.members]
-    captions = scores.set_scores(near, catalogue.bounds)
+    captions, trust = scores.set_scores(near, catalogue.weights, np.diff(catalogue.bounds))
     vectors = TextEncoder(model_files(*catalogue.encoder[:2])).embed(texts).numpy()
     pictures = vectors @ catalogue.pictures.astype(np.float32).T
     hubness = PictureSpace(*catalogue.encoder, "auto").hubness(catalogue, SILENT)
     print("The bar belongs between the last two columns.\n")
     print("| Hubness weight | Caption weight | Recall at 1 | 90% of absent below | 90% of right above |")
     print("|---|---|---|---|---|")
-    for held_back in (0, 0.5, 1):
+    for held_back in (0, 0.5, 0.75, 1):
         for weight in (0, 0.25, 0.4, 0.5, 0.6, 1):
-            seen = scores.seen_scores(captions, pictures - held_back * hubness, weight)
+            seen = scores.seen_scores(
+                captions, trust, scores.picture_scores(pictures, hubness, held_back), weight
+            )
             present, best = seen[: len(owners)], seen.max(1)
             is_right = present.argmax(1) == owners
             bars = np.percentile(best[len(owners) :], 90), np.percentile(present.max(1)[is_right], 10)
@@ -127,10 +131,12 @@ def speed(count: int = 100_000) -> None:
         5 * np.arange(count + 1),
         vectors(count, 768),
         np.stack([scenes, 5 * count + scenes, 0.0 * scenes, 0.0 * scenes + 1], 1),
+        np.ones(5 * count, np.float32),
+        np.zeros((0, 2), np.int64),
     )
     texts = vectors(6 * count, embedder.width)
     stored = StoredIndex(Path(), catalogue, "", texts, texts[0], np.zeros(count, np.float32))
-    index = SearchIndex([_File(Path(), stored, PictureSpace(*encoder, "cpu"), SILENT)], embedder)
+    index = SearchIndex([IndexedFile(Path(), stored, PictureSpace(*encoder, "cpu"), SILENT)], embedder)
     index.search("a first query, which loads the text encoder")
     times = []
     for query in absent_queries("val", [])[:30]:
@@ -157,9 +163,12 @@ def main() -> None:
     records = read_annotations(data_folder() / "msrvtt-stills" / "captions.jsonl", split)
     each = QUERIES_PER_VAL_VIDEO if options.choose else 1
     queries = [(record.id, text) for record in records for text in record.captions[:each]]
+    if options.choose:
+        others = read_annotations(data_folder() / "msrvtt-stills" / "captions.jsonl", "train")
+        records += others[: LIBRARY_SIZE - len(records)]
     with tempfile.TemporaryDirectory() as scratch:
         if not (file := options.results or Path(scratch, "results.jsonl")).exists():
-            caption(split, options.model, Path(scratch, "store"), file)
+            caption(records, options.model, Path(scratch, "store"), file)
         results = read_results(file)
         if {result.id for result in results if result.picture} != {record.id for record in records}:
             sys.exit(f"{file} does not hold the {split} split's videos, each with its picture")

@@ -1,12 +1,17 @@
+import csv
 import json
 import math
+import re
+import zlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from pretrained.test_sentences import folder as sentence_model  # noqa: F401
 from report.result_files import result, write_results
 
-from divcap.results import Utterance
+from divcap.pretrained.sentences import DEFAULT_SENTENCE_MODEL
+from divcap.results import Caption, Utterance
 from divcap.search import SearchIndex, catalogue, scores, stored
 
 
@@ -118,7 +123,7 @@ def test_bad_calls_are_refused_before_a_model_is_looked_for(divcap, file, query,
 def test_several_files_are_one_library_and_only_near_clips_match(file):
     other = write_results(file.with_name("s.jsonl"), [result("/d.mp4", "runs"), RESULTS[1]])
     found = SearchIndex.open([file, other], CountingWords())
-    assert [(hit.id, hit.is_match) for hit in found.search("runs beach", 3)] == [
+    assert [(hit.id, hit.is_match) for hit in found.search("runs beach", 3, min_score=0.4)] == [
         ("d", True),
         ("b", True),
         ("a", False),
@@ -139,13 +144,12 @@ def test_a_spoken_word_finds_its_moment(file, query, start):
         assert hit.said == texts[start]
 
 
-def test_matches_go_to_an_editor_and_no_match_is_said(divcap, tmp_path, sentence_model, monkeypatch):  # noqa: F811
+def test_matches_go_to_an_editor_and_no_match_is_said(divcap, tmp_path, sentence_model):  # noqa: F811
     import opentimelineio as otio
 
     timing = {"scene": 3, "start": 2.0, "end": 4.0, "frame_rate": "25", "timecode": "01:00:00:00"}
     write_results(tmp_path / "r.jsonl", [result("/a.mp4", "dog"), result("/b.mp4", "a cat runs", **timing)])
-    monkeypatch.setattr(scores, "MATCH_BAR", 0.999)
-    call = ("r.jsonl", "--sentence-model", sentence_model)
+    call = ("r.jsonl", "--sentence-model", sentence_model, "--min-score", "0.999")
     assert divcap("search", "a cat runs", *call, "-o", "hits.otio").status == 0
     (clip,) = otio.adapters.read_from_file("hits.otio").video_tracks()[0]
     assert (clip.name, clip.source_range.start_time.value, clip.duration().value) == ("b.mp4", 90_050, 50)
@@ -153,3 +157,60 @@ def test_matches_go_to_an_editor_and_no_match_is_said(divcap, tmp_path, sentence
     assert run.status == 0 and "nothing matches" in run.err and "no picture vectors" in run.err
     run = divcap("search", "runs", *call, "-o", "none.edl")
     assert run.status == 1 and "nothing matches" in run.err and not (tmp_path / "none.edl").exists()
+    advised = re.search(r"--min-score (\S+) would take", run.err)[1]
+    assert divcap("search", "runs", *call, "--min-score", advised).err.count("nothing matches") == 0
+
+
+def test_hits_are_written_as_a_table_and_only_formats_that_work_are_offered(divcap, tmp_path, sentence_model):  # noqa: F811
+    said = (Utterance(2, 3, "=a cat runs"),)
+    write_results(tmp_path / "r.jsonl", [result("/a.mp4", "dog", speech=said)])
+    call = ("search", "=a cat runs", "r.jsonl", "--sentence-model", sentence_model, "-o")
+    assert divcap(*call, "hits.csv").status == 0
+    (row,) = csv.DictReader((tmp_path / "hits.csv").read_text().splitlines())
+    assert (row["id"], row["start"], row["said"], row["is_match"]) == ("a", "2.0", "'=a cat runs", "True")
+    assert "one of text, jsonl, csv, otio, edl, xmp\n" in divcap(*call, "hits.xlsx").err
+
+
+class Unrelated:
+    """Stands in for the default model. It finds no two texts alike, unless both are in another script."""
+
+    name = DEFAULT_SENTENCE_MODEL
+
+    def embed(self, sentences):
+        seeds = [zlib.crc32(text.encode()) if max(text) < "\u0370" else 0 for text in sentences]
+        return np.array([np.random.default_rng(seed).normal(size=256) / 16 for seed in seeds], np.float32)
+
+
+@pytest.mark.parametrize(
+    ("query", "matches"),
+    [
+        ("Olga, the grandma", ["b"]),
+        ("lisbon trip", ["IMG_7"]),
+        ("img 7", ["IMG_7"]),
+        ("birthday 2019", ["b"]),
+        ("zoë", ["Zoe\u0308 swims"]),
+        ("home", []),
+        ("guitar", []),
+        ("東京", ["c"]),
+        ("京都で犬が走る", []),
+    ],
+)
+def test_typed_words_and_names_match_and_other_scripts_match_nothing_else(file, query, matches):
+    typed = Caption("Grandma Olga's 90th, with cake", 0.0, extra={"corrected": True})
+    lines = [
+        result("/home/v/LisbonTrip/IMG_7.mp4", "a man plays the guitar"),
+        replace(result("/home/v/birthday2019/b.mp4"), captions=(Caption("a woman", 0.9), typed)),
+        result("/home/v/c.mp4", "a street", speech=(Utterance(0, 1, "ここは東京です"),)),
+        result("/home/v/Zoe\u0308 swims.mp4", "a pool"),
+    ]
+    hits = SearchIndex.open(write_results(file, lines), Unrelated()).search(query)
+    assert [hit.id for hit in hits if hit.is_match] == matches
+    assert "Olga" not in query or hits[0].caption == typed.text
+
+
+def test_a_caption_counts_by_its_score(file):
+    lines = [
+        replace(result(f"/{name}.mp4"), captions=(Caption("dog", score), Caption("cat", 0.5)))
+        for name, score in [("doubted", 0.1), ("sure", 0.9)]
+    ]
+    assert SearchIndex.open(write_results(file, lines), CountingWords()).search("dog")[0].id == "sure"

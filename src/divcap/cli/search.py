@@ -1,6 +1,7 @@
 """`divcap search`."""
 
-from dataclasses import asdict
+import math
+from dataclasses import asdict, astuple, fields
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,9 +13,10 @@ from divcap.cli.console import ConsoleProgress
 from divcap.cli.reading_results import check_outputs, load_embedder
 from divcap.errors import DivcapError, UsageError
 from divcap.export import Destination, choose_format
-from divcap.export.advice import tell_of_held_back
+from divcap.export.advice import advise
 from divcap.export.common import json_line, name_of, one_line, utf8
 from divcap.export.subtitles import timestamp
+from divcap.export.tables import csv_line
 from divcap.progress import Progress
 from divcap.results import CaptionSet
 from divcap.storage.files import write_atomically
@@ -29,6 +31,7 @@ _IMAGES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".
 class Format(StrEnum):
     text = "text"
     jsonl = "jsonl"
+    csv = "csv"
     otio = "otio"
     edl = "edl"
     xmp = "xmp"
@@ -40,6 +43,12 @@ def search(
     ],
     results: Annotated[list[Path], typer.Argument(metavar="RESULTS...", help="Files from `divcap caption`.")],
     n: Annotated[int, typer.Option("-n", min=1, metavar="N", help="Clips to show.")] = 10,
+    min_score: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=1, metavar="P", help="A match's least score.", show_default="0.48; 0.8 for an image"
+        ),
+    ] = None,
     form: Annotated[
         Format | None,
         typer.Option("--format", help="By default it follows -o. Editors get only the matches."),
@@ -59,15 +68,18 @@ def search(
     from divcap.search.stored import content_hash
 
     # A wrong call or a wrong file should not wait for the models to load.
-    progress, is_image = ConsoleProgress(), query.lower().endswith(_IMAGES)
-    content_hash(Path(query)) if is_image else check_query(query)
+    progress = ConsoleProgress()
+    is_image = query.lower().endswith(_IMAGES)
+    if is_image:
+        content_hash(Path(query))
+    else:
+        check_query(query)
     for path in results:
         content_hash(path)
         next(iter_results(path), None)
-    name, destination = choose_format(form, Path(output) if output else None).name, None
-    if name not in list(Format):
-        raise UsageError(f"search writes {', '.join(Format)}, not {name}")
-    if name in (Format.text, Format.jsonl):
+    name = form or _format_of(output)
+    destination = None
+    if name in (Format.text, Format.jsonl, Format.csv):
         check_outputs([Path(output) if output else None], [*results], overwrite)
     else:
         destination = Destination(
@@ -75,35 +87,73 @@ def search(
         )
         destination.check_free()
 
-    embedder = load_embedder(sentence_model, device)
     index = SearchIndex.open(
-        results, embedder, progress, encoder=encoder, device=device, include_missing=include_missing
+        results,
+        None if is_image else load_embedder(sentence_model, device),
+        progress,
+        encoder=encoder,
+        device=device,
+        include_missing=include_missing,
+        images_only=is_image,
     )
-    hits = index.search(Path(query) if is_image else query, n)
+    hits = index.search(Path(query) if is_image else query, n, min_score=min_score)
     matches = [hit for hit in hits if hit.is_match]
-    if destination:
-        return _export(index.results_of(matches), destination, progress)
-    chunks = [
-        _lines(h) if name == Format.text else json_line({"format": HIT_FORMAT} | asdict(h)) for h in hits
-    ]
-    if output:
-        write_atomically(Path(output), b"".join(chunks))
+    if destination is None:
+        _list(hits, len(matches), name, output, progress)
+    elif matches:
+        _export(index.results_of(matches), destination, progress)
     else:
-        shared.write_to_stdout(b"".join(chunks[: len(matches)]))
-    if len(matches) < len(hits):
-        progress.note(f"nothing {'else ' * bool(matches)}matches; the nearest follow")
+        raise DivcapError(f"nothing matches, so nothing was written{_how_to_take(hits[0]) if hits else ''}")
+
+
+def _format_of(output: str | None) -> Format:
+    if output is None or (suffix := Path(output).suffix.lower()) == ".txt":
+        return Format.text
+    if suffix[1:] not in list(Format):
+        raise UsageError(
+            f"cannot tell a format from the name {output}; add --format, one of {', '.join(Format)}"
+        )
+    return Format(suffix[1:])
+
+
+def _how_to_take(nearest: "Hit") -> str:
+    # The score is rounded, and the bar must not be above the true one.
+    bar = math.floor(nearest.score * 100 - 0.01) / 100
+    return (
+        f"; the nearest is {one_line(nearest.id)}, which --min-score {bar:g} would take" if bar >= 0 else ""
+    )
+
+
+def _list(hits: list["Hit"], matches: int, form: Format, output: str | None, progress: Progress) -> None:
+    """The first `matches` of `hits` match. On a terminal, a note parts them from the rest."""
+    from divcap.search import Hit
+
+    header = csv_line(field.name for field in fields(Hit)) if form == Format.csv else b""
+    chunks = [_written(hit, form) for hit in hits]
+    if output:
+        write_atomically(Path(output), header + b"".join(chunks))
+    else:
+        shared.write_to_stdout(header + b"".join(chunks[:matches]))
+    if not hits:
+        progress.note("nothing matches")
+    elif matches < len(hits):
+        progress.note(f"{'nothing else' if matches else 'nothing'} matches; the nearest follow")
         if not output:
-            shared.write_to_stdout(b"".join(chunks[len(matches) :]))
+            shared.write_to_stdout(b"".join(chunks[matches:]))
+
+
+def _written(hit: "Hit", form: Format) -> bytes:
+    if form == Format.csv:
+        return csv_line(astuple(hit))
+    return _lines(hit) if form == Format.text else json_line({"format": HIT_FORMAT} | asdict(hit))
 
 
 def _export(found: list[CaptionSet], destination: Destination, progress: Progress) -> None:
-    if not found:
-        raise DivcapError("nothing matches, so nothing was written")
     plan = destination.plan(list(dict.fromkeys(map(name_of, found))), scenes=True, progress=progress)
     wanted = set(plan.videos)
     if files := destination.write(result for result in found if name_of(result) in wanted):
         progress.note(f"wrote {destination.file or f'{files} {destination.format.suffix} files'}")
-    tell_of_held_back(destination.held_back, destination.doubtful, None, progress)
+    advise(destination, plan.videos, progress)
     for error in plan.refused:
         progress.note(f"error: {error}")
     if plan.refused:

@@ -48,10 +48,13 @@ def _rows(result: CaptionSet) -> Iterator[dict[str, Any]]:
 
 def write_csv(results: Iterable[CaptionSet], folder: Path) -> Iterator[bytes]:
     columns, rows = _table(results)
-    for row in chain([columns], rows):
-        line = io.StringIO()
-        csv.writer(line).writerow(map(_cell, row))
-        yield utf8(line.getvalue())
+    return map(csv_line, chain([columns], rows))
+
+
+def csv_line(values: Iterable[Any]) -> bytes:
+    line = io.StringIO()
+    csv.writer(line).writerow(map(_cell, values))
+    return utf8(line.getvalue())
 
 
 def _cell(value: Any) -> Any:

@@ -23,6 +23,8 @@ class Catalogue:
     Clip i has the captions numbered `members[bounds[i]:bounds[i + 1]]`, and the unit vector `pictures[i]`,
     which is zero if it has none from `encoder` (name, revision, fingerprint). A row of `speech` is an
     utterance's clip, text number, start and end. `left_out` names the videos with nothing to search.
+    `weights` has the score of each member, or 1 if a person wrote or accepted it. A row of `typed` is the
+    clip and text number of a caption from a person.
     A path is as the file has it, and `videos` has what finds its video again.
     """
 
@@ -34,6 +36,8 @@ class Catalogue:
     bounds: NDArray[np.int64]
     pictures: NDArray[np.float16]
     speech: NDArray[np.float64]
+    weights: NDArray[np.float32]
+    typed: NDArray[np.int64]
     videos: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -41,25 +45,32 @@ class Catalogue:
         """Several results for one clip, as in files joined with `cat`, pool their captions."""
         numbers: dict[str, int] = {}
         rows: dict[tuple[Any, ...], int] = {}
-        sets: list[dict[int, None]] = []
+        sets: list[dict[int, float]] = []
+        typed: dict[tuple[int, int], None] = {}
         pictures: dict[int, Picture] = {}
         speech: dict[tuple[int, int, float, float], None] = {}
         left_out, count = [], 0
         videos, corrections = {}, Corrections(path)
         for stored, line in iter_rows(path):
             result = replace(corrections.apply(line), path=stored.get("path"))
-            texts = [] if result.is_blank else [c.text for c in result.captions if c.text.strip()]
+            captions = [] if result.is_blank else [c for c in result.captions if c.text.strip()]
             said = [utterance for utterance in result.speech or () if utterance.text.strip()]
-            if (count := count + len(texts) + len(said)) > MOST_CAPTIONS:
+            if (count := count + len(captions) + len(said)) > MOST_CAPTIONS:
                 raise InputError(path, f"is over the limit of {MOST_CAPTIONS:,} captions; split it by lines")
-            if not (texts or said or result.picture):
+            if not (captions or said or result.picture):
                 left_out += [result.id] * (result.scene is None)
                 continue
             if result.path:
                 videos[result.path] = stored.get("relative_path"), result.fingerprint, result.pictures_digest
             row = rows.setdefault((result.id, result.path, result.scene, result.start, result.end), len(rows))
-            sets += [{}] * (row == len(sets))
-            sets[row].update((numbers.setdefault(text, len(numbers)), None) for text in texts)
+            if row == len(sets):
+                sets.append({})
+            for caption in captions:
+                number = numbers.setdefault(caption.text, len(numbers))
+                weight = 1.0 if caption.is_corrected or result.is_accepted else caption.score
+                sets[row][number] = max(weight, sets[row].get(number, 0))
+                if caption.is_corrected:
+                    typed[row, number] = None
             speech.update(
                 ((row, numbers.setdefault(u.text, len(numbers)), u.start, u.end), None) for u in said
             )
@@ -77,6 +88,8 @@ class Catalogue:
             np.cumsum([0, *map(len, sets)], dtype=np.int64),
             vectors,
             np.array(list(speech), np.float64).reshape(-1, 4),
+            np.array([weight for own in sets for weight in own.values()], np.float32),
+            np.array(list(typed), np.int64).reshape(-1, 2),
             videos,
         )
 

@@ -22,11 +22,11 @@ from divcap.storage.files import atomic_path, cache_folder
 if TYPE_CHECKING:
     from divcap.pretrained.sentences import SentenceEmbedder
 
-INDEX_FORMAT = 3
+INDEX_FORMAT = 4
 _PROBE = "a dog runs"
 _TEXTS_PER_STEP = 512
 _FACTS = ("clips", "texts", "left_out", "encoder", "videos")
-_ARRAYS = ("members", "bounds", "pictures", "speech")
+_ARRAYS = ("members", "bounds", "pictures", "speech", "weights", "typed")
 
 
 @dataclass(eq=False)
@@ -45,12 +45,18 @@ class StoredIndex:
     hubness: NDArray[np.float32]
 
     @classmethod
-    def of(cls, results: Path, embedder: "SentenceEmbedder", progress: Progress) -> Self:
-        """Only texts that are new to the cached index are embedded, and they are kept when interrupted."""
+    def of(cls, results: Path, embedder: "SentenceEmbedder | None", progress: Progress) -> Self:
+        """Only texts that are new to the cached index are embedded, and they are kept when interrupted.
+
+        Without an `embedder`, the vectors have a width of 0.
+        """
         corrections = corrections_file(results)
         source = content_hash(results) + (content_hash(corrections) if corrections.is_file() else "")
-        key = hashlib.sha256(os.fsencode(f"{results.resolve()}\0{embedder.name}")).hexdigest()[:24]
-        file, probe = cache_folder() / "search" / f"{key}.safetensors", embedder.embed([_PROBE])[0]
+        name, probe = (
+            (embedder.name, embedder.embed([_PROBE])[0]) if embedder else ("", np.zeros(0, np.float32))
+        )
+        key = hashlib.sha256(os.fsencode(f"{results.resolve()}\0{name}")).hexdigest()[:24]
+        file = cache_folder() / "search" / f"{key}.safetensors"
         old = cls._load(file)
         if old and not (old.probe.shape == probe.shape and np.allclose(old.probe, probe, atol=1e-3)):
             old = None
@@ -60,6 +66,10 @@ class StoredIndex:
             catalogue = Catalogue.read(results)
             vectors = _known_vectors(catalogue, old, len(probe))
             stored = cls(file, catalogue, source, vectors, probe, np.zeros(0, np.float32))
+        if embedder is None:
+            if stored is not old:
+                stored.save(progress)
+            return stored
         missing = np.flatnonzero(~stored.vectors.view(np.uint16).any(axis=1)).tolist()
         if missing:
             progress.note(f"indexing {len(missing):,} captions; later searches reuse them")
