@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 from base64 import b64encode
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -28,6 +30,11 @@ _RETRY = urllib3.Retry(
     retry_after_max=60,
     raise_on_status=False,
 )
+# llama.cpp and Ollama answer 500 to some requests that will never succeed, so only its text can tell.
+_NO_VISION = re.compile(
+    r"mmproj|image input is not supported|required for image input|not a multimodal|at most 0 image", re.I
+)
+_UNSUPPORTED = re.compile(r"not support|unsupported|only supports", re.I)
 _LONGEST_QUOTE = 300
 # Shorter values in a query are settings, and hiding every "1" would garble a message.
 _SHORTEST_TOKEN = 8
@@ -50,6 +57,7 @@ class _Message(BaseModel):
     content: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
+    refusal: str | None = None
 
 
 class Choice(BaseModel):
@@ -71,7 +79,11 @@ class _Models(BaseModel):
 
 
 class BadRequest(ModelError):
-    """The server does not take the request as it is."""
+    """The server does not take the request as it is, for the `reason` that it gave."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 class ChatServer:
@@ -106,42 +118,12 @@ class ChatServer:
         tokens = [value for _, value in parse_qsl(parts.query) if len(value) >= _SHORTEST_TOKEN]
         self._secrets = [s for s in (self._query, login, key, password or parts.username, *tokens) if s]
 
-        self._refused: set[frozenset[str]] = set()
         self.model = unquote(parts.fragment) or self._only_model()
 
-    def complete(self, *forms: Mapping[str, Any]) -> Choice:
-        """The greedy answer to the first of these forms of one request that the server takes.
-
-        Servers differ in the fields they allow. A set of fields that was refused is not sent again.
-        """
-        *optional, plainest = forms
-        refused = set()
-        for form in optional:
-            if frozenset(form) not in self._refused:
-                try:
-                    choice = self._choice(form)
-                    break
-                except BadRequest:
-                    refused.add(frozenset(form))
-        else:
-            choice = self._choice(plainest)
-        # Only now is it known that the fields were at fault, and not the frames or the question.
-        self._refused |= refused
-        return choice
-
-    def _choice(self, form: Mapping[str, Any]) -> Choice:
-        body = json.dumps({"model": self.model, "temperature": 0, **form}, ensure_ascii=False)
-        choice = self._request("/chat/completions", _Completion, body.encode(errors="replace")).choices[0]
-        text, thoughts = (
-            choice.message.content or "",
-            choice.message.reasoning or choice.message.reasoning_content,
-        )
-        if (thoughts and not text) or ("<think>" in text and "</think>" not in text):
-            raise ModelError(
-                f"{self.address}: {self.model} thinks before it answers; serve an instruct model"
-            )
-        choice.message.content = text.rpartition("</think>")[2]
-        return choice
+    def complete(self, fields: Mapping[str, Any]) -> Choice:
+        """The answer to one request. Raises `BadRequest` if another form of it might be taken."""
+        body = json.dumps({"model": self.model, **fields}, ensure_ascii=False)
+        return self._request("/chat/completions", _Completion, body.encode(errors="replace")).choices[0]
 
     def _only_model(self) -> str:
         names = [model.id for model in self._request("/models", _Models).data or ()]
@@ -152,10 +134,13 @@ class ChatServer:
 
     def _request(self, route: str, shape: type[Reply], body: bytes | None = None) -> Reply:
         method, target = "POST" if body else "GET", self._path + route + self._query
+        send = partial(
+            self._pool.urlopen, method, target, body, self._headers, redirect=False, timeout=_TIMEOUT
+        )
         try:
-            response = self._pool.urlopen(
-                method, target, body, self._headers, _RETRY, redirect=False, timeout=_TIMEOUT
-            )
+            response = send(_RETRY.new(status_forcelist=set(_RETRY.status_forcelist) - {500}))
+            if response.status == 500 and not _is_lasting(response.data.decode(errors="replace")):
+                response = send(_RETRY)
         except HTTPError as error:
             reason = getattr(error, "reason", error)
             if isinstance(reason, ReadTimeoutError):
@@ -175,17 +160,35 @@ class ChatServer:
     def _failure(self, response: urllib3.BaseHTTPResponse) -> ModelError:
         status = response.status
         start = f"{self.address}: the server answered {status}"
+        said = self._quoted(response.data.decode(errors="replace"))
+        if status == 403 and "logprobs" in said:
+            # OpenAI's way to say that a reasoning model has none.
+            return BadRequest(f"{start} to a request for log-probabilities", "logprobs")
         if status in (401, 403):
             # These replies often quote a part of the key.
             return ModelError(f"{start}; set {KEY_VARIABLE} to a key that it accepts")
         if 300 <= status < 400:
             return ModelError(f"{start}, a redirect, which frames do not follow; give the final URL")
-        tries = ", on several tries" * (status in _RETRY.status_forcelist)
-        said = self._quoted(response.data.decode(errors="replace"))
-        return (BadRequest if status in (400, 422) else ModelError)(f"{start}{tries}: {said}".rstrip(": "))
+        if _NO_VISION.search(said):
+            return ModelError(
+                f"{self.address}: its model cannot see pictures. Serve a vision model, and give llama-server "
+                f"its projector with --mmproj. It said: {said}"
+            )
+        if status in (400, 422) or (status == 500 and _is_lasting(said)):
+            return BadRequest(f"{start}: {said}".rstrip(": "), said)
+        tries = ", on several tries" if status in _RETRY.status_forcelist else ""
+        return ModelError(f"{start}{tries}: {said}".rstrip(": "))
+
+    def without_secrets(self, text: str) -> str:
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            text = text.replace(secret, "***").replace(json.dumps(secret)[1:-1], "***")
+        return text
 
     def _quoted(self, text: str) -> str:
         """The server's words as one short line that is safe to print."""
-        for secret in sorted(self._secrets, key=len, reverse=True):
-            text = text.replace(secret, "***").replace(json.dumps(secret)[1:-1], "***")
-        return "".join(filter(str.isprintable, " ".join(text.split())[:_LONGEST_QUOTE]))
+        line = " ".join(self.without_secrets(text).split())
+        return "".join(filter(str.isprintable, line[:_LONGEST_QUOTE]))
+
+
+def _is_lasting(error: str) -> bool:
+    return bool(_NO_VISION.search(error) or _UNSUPPORTED.search(error))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from divcap.pretrained.vlm.protocol import Pixels, Prompt
+from divcap.pretrained.vlm.protocol import Pixels, Prompt, with_full_stop
 from divcap.pretrained.vlm.smolvlm import SmolVlm
 from divcap.pretrained.vlm.token_tree import TokenTree, ends_of, run
 from divcap.video.frames import resized
@@ -55,4 +55,8 @@ def greedy_replies(vlm: SmolVlm, requests: Sequence[tuple[Tensor, str, int]]) ->
             replies[index].append(token)
             if len(replies[index]) < requests[index][2]:
                 nodes[index] = trees[index].add([token], node)
-    return [vlm.decode(tokens).strip() for tokens in replies]
+    texts = [vlm.decode(tokens).strip() for tokens in replies]
+    return [
+        text if len(tokens) == max_tokens else with_full_stop(text)
+        for text, tokens, (_, _, max_tokens) in zip(texts, replies, requests, strict=True)
+    ]

@@ -30,7 +30,12 @@ class Vlm(Protocol):
     videos_at_once: int
 
     def replies(self, prompts: Sequence[Prompt]) -> list[str]:
-        """The likeliest reply to each prompt."""
+        """The likeliest reply to each prompt. Only one that was cut off ends without punctuation."""
 
     def log_odds(self, questions: Sequence[Prompt]) -> list[float]:
-        """log p(yes) - log p(no) for each question."""
+        """log p(yes) - log p(no) for each question. Raises `NoAnswer` if the VLM says neither."""
+
+
+def with_full_stop(reply: str) -> str:
+    """A reply that the VLM ended by itself, marked as whole even if it left out the full stop."""
+    return f"{reply}." if reply.rstrip("*")[-1:].isalnum() else reply

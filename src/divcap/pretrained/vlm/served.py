@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from io import BytesIO
 from multiprocessing.pool import ThreadPool
 from typing import Any, TypeVar
@@ -12,17 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from divcap.pretrained.vlm.chat_server import REQUESTS_AT_ONCE, ChatServer
-from divcap.pretrained.vlm.protocol import Prompt
+from divcap.pretrained.vlm.chat_server import REQUESTS_AT_ONCE, BadRequest, ChatServer, Choice, Token
+from divcap.pretrained.vlm.dialect import THINKING_TOKENS, Dialect
+from divcap.pretrained.vlm.protocol import Pixels, Prompt, with_full_stop
+from divcap.pretrained.vlm.verdicts import (
+    BARE_VERDICT,
+    NO,
+    YES,
+    NoAnswer,
+    insisted_log_odds,
+    opening_verdict,
+    without_thoughts,
+)
 
-# Fields of llama.cpp and vLLM, which stricter servers refuse.
-_NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
-# Some servers list no more than five.
-_LOG_PROBABILITIES = {"logprobs": True, "top_logprobs": 5}
-# Room for a space or Markdown's asterisks before the word.
-_VERDICT_TOKENS = 3
-# The log-odds of a bare "yes", from a server that gives no log-probabilities: 95%.
-_BARE_VERDICT = 3.0
+# Room for Markdown's asterisks before the word, and for what shows that it stands alone.
+_VERDICT_TOKENS = 6
 
 Question = TypeVar("Question")
 Reply = TypeVar("Reply")
@@ -38,6 +43,7 @@ class ServedVlm:
 
     def __init__(self, url: str) -> None:
         self._server = ChatServer(url)
+        self._dialect = Dialect()
         self.identity = f"served-{quote(self._server.model, safe='/:@', errors='replace')}"
 
     def replies(self, prompts: Sequence[Prompt]) -> list[str]:
@@ -47,29 +53,85 @@ class ServedVlm:
         return _in_parallel(self._log_odds, questions)
 
     def _reply(self, prompt: Prompt) -> str:
-        asked = _form(prompt, prompt.max_tokens)
-        return self._server.complete(asked | _NO_THINKING, asked).message.content or ""
+        choice = self._complete(prompt, wants_logprobs=False)
+        return with_full_stop(_text(choice)) if choice.finish_reason == "stop" else _text(choice)
 
     def _log_odds(self, question: Prompt) -> float:
-        asked = _form(question, _VERDICT_TOKENS)
-        scored = asked | _LOG_PROBABILITIES
-        choice = self._server.complete(scored | _NO_THINKING, scored, asked | _NO_THINKING, asked)
-        word = _first_word(choice.message.content or "")
-        for token in (choice.logprobs and choice.logprobs.content) or ():
-            top = [
-                (_first_word(t.token), t.logprob) for t in token.top_logprobs or () if t.logprob is not None
-            ]
-            if word in ("yes", "no") and _first_word(token.token) == word and any(w != word for w, _ in top):
-                # A word that is not listed is at most as likely as the last one that is.
-                least = min(p for _, p in top)
-                yes, no = ([p for w, p in top if w == side] or [least] for side in ("yes", "no"))
-                return float(np.logaddexp.reduce(yes) - np.logaddexp.reduce(no))
-        return {"yes": _BARE_VERDICT, "no": -_BARE_VERDICT}.get(word, 0.0)
+        choice = self._complete(replace(question, max_tokens=_VERDICT_TOKENS), wants_logprobs=True)
+        verdict = opening_verdict(_text(choice))
+        if verdict is None:
+            return insisted_log_odds(self._server.address, question, self._words)
+        # After thoughts the tokens are mostly theirs, and the verdict is foregone.
+        tokens = choice.logprobs.content if choice.logprobs and not _has_thoughts(choice) else None
+        odds = _odds_among(tokens or [])
+        if odds is None:
+            return BARE_VERDICT if verdict else -BARE_VERDICT
+        return odds
+
+    def _words(self, prompt: Prompt) -> str:
+        """The reply or else the refusal, without any credential that the server echoes."""
+        choice = self._complete(prompt, wants_logprobs=False)
+        return self._server.without_secrets(_text(choice) or choice.message.refusal or "")
+
+    def _complete(self, prompt: Prompt, wants_logprobs: bool) -> Choice:
+        """Ask in the dialect that the server last took, and give way until it answers."""
+        dialect = self._dialect
+        while True:
+            frames = _spread(prompt.pixels, dialect.most_images)
+            content = [*map(_image_part, frames), {"type": "text", "text": prompt.text}]
+            fields = dialect.fields(prompt.max_tokens, wants_logprobs)
+            try:
+                choice = self._server.complete({"messages": [{"role": "user", "content": content}], **fields})
+            except BadRequest as refusal:
+                plainer = dialect.after_refusal(refusal.reason, len(frames), wants_logprobs)
+                if plainer is None:
+                    raise
+                dialect = plainer
+                continue
+            was_cut_by_thoughts = choice.finish_reason == "length" and (
+                _has_thoughts(choice) or not _text(choice)
+            )
+            if was_cut_by_thoughts and not dialect.thinks:
+                dialect = replace(dialect, thinks=True)
+                continue
+            # Only now is it known that the form was at fault, and not the frames or the question.
+            self._dialect = dialect
+            if was_cut_by_thoughts and not _text(choice):
+                cause = (
+                    f"the VLM thought for {THINKING_TOKENS} tokens without answering; serve an instruct model"
+                )
+                raise NoAnswer(self._server.address, cause)
+            return choice
 
 
-def _form(prompt: Prompt, max_tokens: int) -> dict[str, Any]:
-    content = [*map(_image_part, prompt.pixels), {"type": "text", "text": prompt.text}]
-    return {"messages": [{"role": "user", "content": content}], "max_tokens": max_tokens}
+def _text(choice: Choice) -> str:
+    return without_thoughts(choice.message.content or "")
+
+
+def _has_thoughts(choice: Choice) -> bool:
+    message = choice.message
+    return bool(message.reasoning or message.reasoning_content) or "think>" in (message.content or "")
+
+
+def _odds_among(tokens: Sequence[Token]) -> float | None:
+    """The log-odds of yes at the first token that is a verdict, if the server lists its rivals."""
+    token = next((token for token in tokens if _first_word(token.token) in YES + NO), None)
+    if token is None:
+        return None
+    top = [(_first_word(t.token), t.logprob) for t in token.top_logprobs or () if t.logprob is not None]
+    if len({word for word, _ in top}) < 2:
+        return None
+    # A word that is not listed is at most as likely as the last one that is.
+    least = min(logprob for _, logprob in top)
+    yes, no = ([logprob for word, logprob in top if word in side] or [least] for side in (YES, NO))
+    return float(np.logaddexp.reduce(yes) - np.logaddexp.reduce(no))
+
+
+def _spread(pixels: Pixels, most: int | None) -> Pixels:
+    """At most so many frames, from the middles of equal stretches."""
+    if most is None or len(pixels) <= most:
+        return pixels
+    return pixels[(2 * np.arange(most) + 1) * len(pixels) // (2 * most)]
 
 
 def _image_part(frame: NDArray[np.uint8]) -> dict[str, Any]:
@@ -80,9 +142,13 @@ def _image_part(frame: NDArray[np.uint8]) -> dict[str, Any]:
 
 
 def _in_parallel(ask: Callable[[Question], Reply], questions: Sequence[Question]) -> list[Reply]:
-    """Unlike an executor, this pool does not keep Ctrl-C or an error waiting for the other requests."""
+    """The first goes alone, so that the others find the dialect settled and the frames in the server's cache.
+
+    Unlike an executor, this pool does not keep Ctrl-C or an error waiting for the other requests.
+    """
+    first = [ask(question) for question in questions[:1]]
     with ThreadPool(REQUESTS_AT_ONCE) as pool:
-        return list(pool.imap(ask, questions))
+        return [*first, *pool.imap(ask, questions[1:])]
 
 
 def _first_word(text: str) -> str:
