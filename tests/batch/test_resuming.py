@@ -230,11 +230,12 @@ def test_resuming_on_windows_replaces_no_open_file(divcap, videos, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "status"), [("", 0), ("--model fast", 0), ("--model mine", 2), ("-n 2", 2), ("--prefix x", 2)]
 )
-def test_a_file_begun_by_the_last_built_in_model_carries_on(
-    divcap, videos, fake_model, monkeypatch, options, status
+@pytest.mark.parametrize("model", ["61ae64939c52", "ce785b4324ad|vlm:old"])
+def test_a_file_begun_by_an_earlier_built_in_model_carries_on(
+    divcap, videos, fake_model, monkeypatch, options, status, model
 ):
     monkeypatch.setattr(fake_model, "signature", lambda n, about: f"model:new|vlm:x|precision:int8|n:{n}")
-    old = CaptionSet("clip0000", str(videos[0]), "model:61ae64939c52|precision:int8|n:5", (Caption("a", 1),))
+    old = CaptionSet("clip0000", str(videos[0]), f"model:{model}|precision:int8|n:5", (Caption("a", 1),))
     Path("r.jsonl").write_bytes(begun := render([old], "jsonl"))
     run = divcap("caption", "v", "-o", "r.jsonl", *options.split())
     assert (run.status, Path("r.jsonl").read_bytes().startswith(begun)) == (status, True)

@@ -7,17 +7,16 @@ a clip that exists is done. `export.training_set` then applies a person's review
 
 import hashlib
 import re
-import shutil
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
+from divcap.batch.clip_files import ClipFiles
 from divcap.batch.cluster import start_worker
 from divcap.batch.inheritance import SetAside, has_work, holds_work_of, inherited
-from divcap.batch.jobs.cutting import Cuts, Cutting
 from divcap.batch.jobs.measuring import Measuring
 from divcap.batch.journal import Journal
 from divcap.batch.resuming import Rules, resume, saved_by_video
@@ -26,9 +25,8 @@ from divcap.batch.shots import ClipOptions, Shot, choose
 from divcap.batch.summary import Summary
 from divcap.batch.workers import JobFactory, Setup
 from divcap.data.corrections import Corrections
-from divcap.data.locations import fingerprint
 from divcap.data.trigger_words import with_trigger_words
-from divcap.errors import InputError, UsageError, VideoError, name_a_few
+from divcap.errors import InputError, UsageError, name_a_few
 from divcap.export import Format
 from divcap.export.selection import Selection
 from divcap.export.training_set import (
@@ -44,9 +42,7 @@ from divcap.progress import SILENT, Progress
 from divcap.results import CaptionSet
 from divcap.storage.locks import exclusive
 from divcap.storage.protected import SET_ASIDE_SUFFIX
-from divcap.video import FrameSpec, IsolatedDecoder
-from divcap.video.frames import DAMAGED
-from divcap.video.loop import Part, Task, tracked
+from divcap.video.loop import Task, tracked
 
 # `datasets` would take these words in a file's name for a split, though not with a capital.
 _SPLIT_WORD = re.compile(r"(?<![^\W\d_])(?:train|val|dev|test|eval)")
@@ -117,7 +113,9 @@ class TrainingSet:
 
         Videos of earlier runs keep the settings that they had. `progress` hears of moves and changes.
         """
-        rules = Rules(self._setup.earlier_models, mixed_ok=True, redo_others=self._overwrite)
+        rules = Rules(
+            self._setup.earlier_models, mixed_ok=True, redo_others=self._overwrite, adds_digests=True
+        )
         with (
             closing(start_worker(factory, self._setup)) as worker,
             Journal(self._set.work / journal_name, worker.identity()) as journal,
@@ -138,11 +136,7 @@ class TrainingSet:
     def _choose(self, found: list[CaptionSet], earlier: list[CaptionSet]) -> None:
         self.shots = self._named(found)
         self._link(earlier)
-        # Footage of an earlier run may be gone, or have changed.
-        content_of = cache(fingerprint)
-        for shot in self.shots:
-            shot.can_be_cut = shot.is_cut or content_of(shot.found.path or "") == shot.found.fingerprint
-        self.shots = [shot for shot in self.shots if shot.can_be_cut or shot.earlier_clip]
+        self.shots = [shot for shot in self.shots if shot.is_cut or shot.earlier_clip or shot.has_footage()]
         choose(self.shots, self._options)
 
     def _link(self, earlier: list[CaptionSet]) -> None:
@@ -167,68 +161,13 @@ class TrainingSet:
         return shots
 
     def _cut(self) -> None:
-        wanted = [shot for shot in self.shots if not (shot.dropped or shot.is_rejected)]
-        damaged = self._damaged([shot for shot in wanted if shot.is_cut])
-        if damaged:
-            self._progress.note(f"damaged, and cut again: {name_a_few([s.clip.name for s in damaged])}")
-        due = [shot for shot in wanted if shot.can_be_cut and not shot.is_cut] + damaged
-        self._write_clips(sorted(due, key=lambda shot: shot.span))
-        stayed = []
-        for shot in (shot for shot in wanted if not shot.is_cut):
-            if shot.earlier_clip and (file := self._set.find(clip_name(shot.earlier_clip))):
-                shot.clip = file
-                shot.is_cut = True
-                stayed.append(file.name)
-        if stayed:
-            self._progress.warn(f"cannot be cut again from their footage, and stay: {name_a_few(stayed)}")
-        self.shots = [shot for shot in self.shots if shot.dropped or shot.is_rejected or shot.is_cut]
-
-    def _damaged(self, shots: Sequence[Shot]) -> list[Shot]:
-        """A clip that has changed is a person's edit if it has another size and still decodes."""
-        own, damaged = self._set.own, []
-        with ExitStack() as stack:
-            decoder = cache(lambda: stack.enter_context(IsolatedDecoder(time_limit=self._setup.time_limit)))
-            for shot in shots:
-                name = shot.clip.name
-                if own.current(name, shot.clip):
-                    continue
-                has_size = name in own and own.newest(name).about["clip_bytes"] == shot.clip.stat().st_size
-                if has_size or not _decodes(decoder(), shot.clip):
-                    damaged.append(shot)
-                elif name not in own:
-                    own.adopt([self._set.enter_clip(name, shot.clip)])
-        return damaged
-
-    def _write_clips(self, shots: Sequence[Shot]) -> None:
-        unfinished = self._set.work / "unfinished"
-        shutil.rmtree(unfinished, ignore_errors=True)
-        if not shots:
-            return
-        unfinished.mkdir(parents=True, exist_ok=True)
-        parts = {str(unfinished / f"{shot.clip.stem}.part"): shot for shot in shots}
-        cuts = defaultdict(list)
-        for part, shot in parts.items():
-            cuts[shot.found.path or ""].append((*shot.span, part))
-        factory = partial(Cutting, options=self._options, progress=self._progress)
-        with closing(start_worker(factory, self._setup)) as worker:
-            events = worker.run([Cuts(video, tuple(clips)) for video, clips in sorted(cuts.items())])
-            for event in tracked(events, "writing clips", len(cuts), self._progress):
-                if isinstance(event, Part):
-                    self._put_in_place(Path(event.outcome), parts[event.outcome])
-                elif event.error:
-                    self.summary.fail(event.error, self._progress)
-        shutil.rmtree(unfinished, ignore_errors=True)
-
-    def _put_in_place(self, part: Path, shot: Shot) -> None:
-        if shot.is_cut:
-            self._set.own.keep_copy(shot.clip)
-        with self._set.own.writing([self._set.enter_clip(shot.clip.name, part)]):
-            part.replace(shot.clip)
-        shot.is_cut = True
+        files = ClipFiles(self._set, self._options, self._setup, self.summary, self._progress)
+        files.provide([shot for shot in self.shots if shot.is_wanted])
+        self.shots = [shot for shot in self.shots if shot.is_cut or not shot.is_wanted]
 
     def _caption(self, factory: ResultsJob) -> dict[str | None, CaptionSet]:
         """Of the clips themselves, as a crop may have left something out."""
-        if not (clips := [str(shot.clip) for shot in self.shots if not (shot.dropped or shot.is_rejected)]):
+        if not (clips := [str(shot.clip) for shot in self.shots if shot.is_wanted and not shot.is_damaged]):
             return {}
         # Clips move in and out of the set all the time, which is no news.
         results, new = self._run(factory, "captions.jsonl", clips, "captioning", SILENT)
@@ -263,7 +202,7 @@ class TrainingSet:
         self._set_aside.save([*orphans, *waiting])
         if orphans:
             names = name_a_few(list(map(clip_name, orphans)))
-            self._progress.warn(f"no clip of this run fits your work on {names}; it returns with their shots")
+            self._progress.warn(f"no clip of this run fits your work on {names}; it returns when they do")
         for error in summary.refused:
             self.summary.fail(error, self._progress)
         return summary
@@ -275,8 +214,9 @@ def _line(shot: Shot, captioned: CaptionSet | None, prefix: str) -> CaptionSet:
     if shot.dropped:
         line = replace(found, warnings=(f"dropped: {shot.dropped}",), scene_count=None, extra={})
     else:
-        # A clip that was rejected is neither cut nor captioned again.
-        line = captioned or replace(shot.earlier_clip or found, path=str(shot.clip), id=shot.clip.stem)
+        # A clip that was rejected, or is damaged, is not captioned again.
+        line = captioned or shot.earlier_clip or CaptionSet("", None, found.signature)
+        line = replace(line, path=str(shot.clip), id=shot.clip.stem)
         if line.error is not None:
             line = replace(line, error=None, warnings=(line.error,))
         line = with_trigger_words(line, prefix)
@@ -287,17 +227,10 @@ def _line(shot: Shot, captioned: CaptionSet | None, prefix: str) -> CaptionSet:
         "start": found.start,
         "end": found.end,
         "measures": found.extra["measures"],
-        "dropped": shot.dropped,
+        "dropped": "damaged" if shot.is_damaged else shot.dropped,
         "fingerprint": found.fingerprint,
         "pictures_digest": found.pictures_digest,
     }
     if shot.duplicate_of:
         facts["duplicate_of"] = shot.duplicate_of
     return replace(line, extra={**line.extra, "shot": facts})
-
-
-def _decodes(decoder: IsolatedDecoder, clip: Path) -> bool:
-    try:
-        return DAMAGED not in decoder.sample(clip, FrameSpec(8, 16, 16)).warnings
-    except VideoError:
-        return False

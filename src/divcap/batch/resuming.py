@@ -36,13 +36,15 @@ class Rules:
 
     Lines by one of `earlier_models`, with the same settings otherwise, do. Lines with other settings are
     refused, but with `mixed_ok` only for this run's videos, which `redo_others` does again instead.
-    `is_current` can say that a line answers a question that has since changed.
+    `is_current` can say that a line answers a question that has since changed. With `adds_digests`,
+    every line that lacks a digest of its pictures gets one, as any line with a person's work does.
     """
 
     earlier_models: Collection[str] = ()
     mixed_ok: bool = False
     redo_others: bool = False
     is_current: Callable[[CaptionSet], bool] | None = None
+    adds_digests: bool = False
 
 
 @dataclass
@@ -123,19 +125,20 @@ def resume(
     with pictures_digests() as digest:
 
         def updated(line: CaptionSet) -> CaptionSet:
-            if inheritance is None:
-                return _moved(line, where)
-            line = _moved(inheritance.pinned(line), where)
-            if line.error is None and not line.pictures_digest and has_work(line) and name_of(line) in wanted:
+            line = _moved(inheritance.pinned(line) if inheritance else line, where)
+            needs_digest = rules.adds_digests or (inheritance and has_work(line))
+            if needs_digest and line.error is None and not line.pictures_digest and name_of(line) in wanted:
                 line = replace(line, pictures_digest=digest(name_of(line)))
-            return inheritance.pass_on(line)
+            return inheritance.pass_on(line) if inheritance else line
 
+        may_change = rules.adds_digests or any(video.has_work for video in saved.values())
         if inheritance:
             if stale or failed:
                 inheritance.keep(_with_work(filter(leaves, journal.results()), where, inheritance))
             inheritance.expect({task.video for task in backlog.tasks})
-            if not has_changes and (inheritance.is_waiting or any(v.has_work for v in saved.values())):
-                has_changes = any(updated(line).to_dict() != line.to_dict() for line in journal.results())
+            may_change |= inheritance.is_waiting
+        if may_change and not has_changes:
+            has_changes = any(updated(line).to_dict() != line.to_dict() for line in journal.results())
         if has_changes:
             kept = ((row, line) for row, line in journal.rows() if not leaves(line))
             journal.rewrite(_row(row, line, updated(line), journal.path.parent) for row, line in kept)

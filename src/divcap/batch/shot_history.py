@@ -31,6 +31,13 @@ def link(shots: Sequence[Shot], lines: Sequence[CaptionSet], corrections: Correc
         for source, footage in pairs.items():
             _link_spans(of_footage[footage], left.pop(source), corrections, is_first_round)
         is_first_round = False
+    # Where no digest was kept, equal measures at one place show that the footage was only retagged.
+    at_place = {footage.places: shots for footage, shots in of_footage.items()}
+    for source, lines in left.items():
+        shots = [] if source.pictures_digest else at_place.get(source.places, [])
+        measured = [(shot.span, shot.found.extra["measures"]) for shot in shots]
+        if shots and all((_span(line), line.extra["shot"].get("measures")) in measured for line in lines):
+            _link_spans(shots, lines, corrections, is_first_round=False)
 
 
 def _link_spans(

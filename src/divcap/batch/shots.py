@@ -7,6 +7,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from divcap.data.identity import Span
+from divcap.data.locations import fingerprint
 from divcap.errors import UsageError
 from divcap.export.training_set import is_clip
 from divcap.results import CaptionSet
@@ -54,7 +55,7 @@ class Shot:
     found: CaptionSet
     clip: Path
     is_cut: bool = False
-    can_be_cut: bool = True
+    is_damaged: bool = False
     dropped: str | None = None
     duplicate_of: str | None = None
     earlier: list[CaptionSet] = field(default_factory=list)
@@ -68,6 +69,14 @@ class Shot:
     @property
     def seconds(self) -> float:
         return self.span[1] - self.span[0]
+
+    @property
+    def is_wanted(self) -> bool:
+        return not (self.dropped or self.is_rejected)
+
+    def has_footage(self) -> bool:
+        """That of an earlier run may be gone, or have changed."""
+        return fingerprint(self.found.path or "") == self.found.fingerprint
 
     @property
     def span(self) -> Span:

@@ -56,7 +56,8 @@ def convert(
     folder = Path(os.path.realpath(results)).parent
     if is_set and _is_for_a_set(destination, folder):
         return _convert_set(results, destination, prefix, selection, progress)
-    if is_set:
+    # What is read-only can still be exported elsewhere.
+    if is_set and os.access(folder, os.W_OK):
         with exclusive(folder / Path(os.path.realpath(results)).name):
             SetFolder(folder, progress).read()
 

@@ -316,6 +316,7 @@ class SetFolder:
         reasons = {
             "rejected": reviewed.is_rejected,
             "missing": self.find(clip_name(reviewed)) is None,
+            "damaged": reviewed.extra["shot"].get("dropped") == "damaged",
             "uncaptioned": not reviewed.captions or reviewed.is_blank,
             "unaccepted": not selection.wants(reviewed),
             "doubtful": all(map(reviewed.is_doubtful, reviewed.captions)),

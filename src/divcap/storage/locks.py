@@ -12,9 +12,17 @@ from divcap.errors import InputError
 from divcap.storage.files import cache_folder
 
 
-def correcting(corrections: Path) -> FileLock:
-    """The lock that a page or a batch holds while it reads and then adds to this corrections file."""
-    return FileLock(cache_folder() / "locks" / hashlib.sha256(os.fsencode(corrections)).hexdigest()[:16])
+@contextmanager
+def correcting(corrections: Path) -> Iterator[None]:
+    """Wait for the lock that a page or a batch holds while it reads, and then adds to, this file."""
+    lock = FileLock(cache_folder() / "locks" / hashlib.sha256(os.fsencode(corrections)).hexdigest()[:16])
+    # A cache that cannot be written to must not keep a person's work from being saved.
+    with suppress(OSError, NotImplementedError):
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextmanager

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 # The built-in models of earlier releases, whose results files today's built-in ones carry on.
-EARLIER_BUILT_IN_MODELS = ("61ae64939c52",)
+_BEFORE_ANY_VLM = "61ae64939c52"
+EARLIER_BUILT_IN_MODELS = (_BEFORE_ANY_VLM, "ce785b4324ad", "open")
 # Release 0.1.0 stored no bar with its checked results.
 _BAR_OF_EARLY_CHECKED_RESULTS = 0.8
 _NETWORKS = re.compile(r"(?:^|\|)(?:model|precision|vlm):[^|]*")
@@ -54,6 +55,9 @@ def is_by_earlier_model(stored: str, signature: str, earlier_models: Collection[
     """Whether the `stored` signature is that of one of `earlier_models`, with the same settings otherwise."""
     model = stored.split("|")[0]
     if model == signature.split("|")[0] or model.removeprefix("model:") not in earlier_models:
+        return False
+    # Since there are two kinds of built-in model, each carries on only the files of its own kind.
+    if model != f"model:{_BEFORE_ANY_VLM}" and ("|vlm:" in stored) != ("|vlm:" in signature):
         return False
     return _NETWORKS.sub("", stored) == _NETWORKS.sub("", signature)
 
