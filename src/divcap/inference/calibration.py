@@ -37,7 +37,7 @@ class Logistic(_Stored):
     def fitted(
         cls, candidates: Sequence[Candidate], labels: Sequence[bool], signals: Sequence[str] = ("verdict",)
     ) -> Self:
-        """Logistic regression on these `signals` and on the roles, by Newton's method, with a little ridge."""
+        """Logistic regression on these `signals` and on the roles, by Newton's method, with a ridge."""
         roles = sorted({candidate.role for candidate in candidates} - {""})
         design = np.array(
             [
