@@ -8,7 +8,7 @@ TRANSFER := --transfer-videos $(DATA)/clips/msvd --transfer-captions $(DATA)/cli
 LEVERS := $(BIN)/divcap experiment $(STILLS) $(TRANSFER) --split val --no-meteor -o runs/levers
 RESULTS := $(BIN)/divcap experiment $(STILLS) --no-meteor -o runs/results
 
-.PHONY: demo test lint lock lowest default-model levers stills-results
+.PHONY: demo test lint lock lowest adapter fast-model levers stills-results
 
 demo: .venv/.installed
 	$(BIN)/divcap caption samples/sample.mp4
@@ -49,6 +49,14 @@ lowest:
 	.venv/lowest/bin/pip install -q -c .venv/lowest/versions.txt -e '.[dev]'
 	OMP_NUM_THREADS=1 .venv/lowest/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
+# The built-in adapter, in two stages: see adapter/README.md.
+ADAPT := $(BIN)/divcap train --videos runs/sources
+adapter: .venv/.installed-dev
+	$(BIN)/python adapter/fetch_sources.py runs/sources
+	$(BIN)/python adapter/draw_screens.py runs/sources
+	$(ADAPT) adapter/writing.toml --captions adapter/sets -o runs/adapter-writing
+	$(ADAPT) adapter/checking.toml --captions adapter/judged --from runs/adapter-writing -o runs/adapter
+
 # The rest needs the research data: see docs/results.md.
 runs/stills.store: | .venv/.installed
 	$(BIN)/divcap import $(DATA)/msrvtt-stills/siglip-base-patch16-224.npz -o $@ \
@@ -61,7 +69,7 @@ runs/fast.store: | .venv/.installed
 	$(BIN)/python scripts/make_training_data.py $(DATA) $(FLICKR8K) runs/fast-data
 	$(BIN)/divcap import runs/fast-data/features.npz -o $@ --encoder google/siglip-base-patch16-224
 
-default-model: runs/fast.store
+fast-model: runs/fast.store
 	$(BIN)/divcap train fast --captions runs/fast-data/captions.jsonl --features $< \
 		--text runs/fast-data/text.jsonl -o runs/fast
 	cp runs/fast/*.json runs/fast/*.safetensors src/divcap/built_in/fast/
