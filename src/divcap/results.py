@@ -38,6 +38,11 @@ class Caption:
         """Whether a person wrote it."""
         return self.extra.get("corrected") is True
 
+    @property
+    def is_typed(self) -> bool:
+        """Whether a person wrote all of it. One that find and replace changed keeps the model's score."""
+        return self.is_corrected and self.score == 1
+
     def to_dict(self) -> dict[str, Any]:
         always = {"text": self.text, "score": self.score, "concepts": _dicts(self.concepts)}
         optional = {"doubtful": self.doubtful, "slot_concepts": _dicts(self.slot_concepts) or None}
@@ -132,7 +137,7 @@ class CaptionSet:
 
     def is_doubtful(self, caption: Caption) -> bool:
         """Whether `caption` scores under the bar, and no person has written or accepted it."""
-        if self.min_score is None or self.is_accepted or caption.is_corrected:
+        if self.min_score is None or self.is_accepted or caption.is_typed:
             return False
         return caption.score < self.min_score
 

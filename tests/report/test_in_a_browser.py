@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 from clips import shot, write_video
 from report.browsing import HOSTILE, expect, fits_a_phone
-from report.result_files import result, write_results
+from report.result_files import SEARCHES, result, searchable_results, write_results
 
+from divcap import Caption, Concept
 from divcap.report import make_report
 
 
@@ -10,15 +13,9 @@ def show(page, folder, *files, **options):
     page.goto((folder / "report.html").as_uri())
 
 
-def test_five_thousand_videos_are_paged_filtered_and_sorted(page, tmp_path):
+def test_many_videos_are_paged_filtered_and_sorted_and_back_keeps_the_filter(page, tmp_path):
     results = [
-        result(
-            f"/v/{n}.mp4",
-            "dogs run",
-            score=n * 7 % 5000 / 5000,
-            concepts={"run" if n % 1000 else "dog": n / 5000},
-        )
-        for n in range(5000)
+        result(f"/v/{n}.mp4", "a cat" if n % 100 else "dogs run", score=n * 7 % 500 / 500) for n in range(500)
     ]
     results += [result("/v/broken.mp4", error="no video stream")]
     show(page, tmp_path, write_results(tmp_path / "r.jsonl", results), frames=0)
@@ -27,36 +24,50 @@ def test_five_thousand_videos_are_paged_filtered_and_sorted(page, tmp_path):
     page.get_by_role("button", name="Next").press("Enter")
     expect(names.first).to_have_text("25.mp4")
 
-    page.get_by_label("Concepts", exact=True).fill("Dog")
-    expect(names).to_have_text([f"{n}.mp4" for n in (4000, 3000, 2000, 1000, 0)])
-    expect(page.locator("mark")).to_have_text(["dogs"] * 5)
+    page.get_by_label("Search").fill("Dog")
     page.get_by_label("Sort by").select_option(label="Score, highest first")
-    expect(names).to_have_text([f"{n}.mp4" for n in (2000, 4000, 1000, 3000, 0)])
-    page.get_by_role("button", name="dog", pressed=True).first.click()
-    expect(page.get_by_role("status")).to_have_text("5,001 of 5,001 match")
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.get_by_label("Search")).to_have_value("Dog")
+    expect(names).to_have_text([f"{n}.mp4" for n in (200, 400, 100, 300, 0)])
+    page.get_by_label("Search").clear()
+    expect(page.get_by_role("status")).to_have_text("501 of 501 match")
     page.get_by_label("Sort by").select_option(label="Score, lowest first")
     expect(names.first).to_have_text("0.mp4")
 
     page.get_by_label("Only failures").check()
     expect(page.locator(".card .error")).to_have_text(["Failed: no video stream"])
-    page.get_by_label("File name").fill("4999")
+    page.get_by_label("File name").fill("499")
     expect(names).to_have_count(0)
 
 
-def test_a_highlighted_word_finds_its_concept(page, tmp_path):
-    results = [
-        result("/a.mp4", "two dogs are driving", concepts={"dog": 0.5, "drive": 0.5}),
-        result("/b.mp4", "a dog in a red car", concepts={"dog": 0.9, "red car": 0.5}),
-        result("/c.mp4", "a cat", concepts={"cat": 0.5}),
-    ]
-    show(page, tmp_path, write_results(tmp_path / "r.jsonl", results), frames=0)
-    expect(page.locator("mark")).to_have_text(["dogs", "driving", "dog", "red", "car", "cat"])
-    for words, names in [("red car", "b"), ("driving", "a"), ("Dogs driving", "a"), ("dogs", "ba")]:
-        page.get_by_label("Concepts", exact=True).fill(words)
-        expect(page.locator(".card h2")).to_have_text([f"{name}.mp4" for name in names])
-        expect(page.get_by_role("status")).to_have_text(f"{len(names)} of 3 match")
-    page.get_by_role("button", name="dog", pressed=True).first.click()
-    expect(page.locator(".card")).to_have_count(3)
+def test_captions_are_searched_by_lemma_and_file_names_without_their_folders(page, tmp_path):
+    show(page, tmp_path, write_results(tmp_path / "r.jsonl", searchable_results()), frames=0)
+    for query, names in SEARCHES.items():
+        page.get_by_label("Search").fill(query)
+        expect(page.locator(".card h2")).to_have_text(names)
+    page.get_by_label("Search").clear()
+    for part, names in [("footage", []), ("ACAT", ["vacation.mp4"])]:
+        page.get_by_label("File name").fill(part)
+        expect(page.locator(".card h2")).to_have_text(names)
+
+
+def test_a_legend_explains_every_mark_without_hovering(page, tmp_path):
+    dog = (Concept("dog", 0.9),)
+    captions = (Caption("A dog in a hat.", 0.4, dog, "in a hat", dog),)
+    line = replace(result("/a.mp4", min_score=0.8), captions=captions, concepts=dog)
+    show(page, tmp_path, write_results(tmp_path / "r.jsonl", [line]), frames=0)
+    for mark, meaning in [
+        (".score:not(.low)", "probability that the caption is true"),
+        (".score.low", "under 0.8"),
+        ("mark", "concept"),
+        ("u.doubtful", "likeliest to be wrong"),
+        ("text=Slot", "chose before it wrote"),
+        ("meter", "use that word"),
+    ]:
+        row = page.locator(".legend div", has=page.locator(mark))
+        expect(row).to_contain_text(meaning)
+        expect(row).to_be_in_viewport(ratio=1)
 
 
 def test_every_summary_score_is_on_a_phones_screen(page, tmp_path):

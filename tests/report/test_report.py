@@ -19,7 +19,7 @@ RED, BLUE = (200, 30, 30), (30, 30, 200)
 
 
 def rows_of(html):
-    return json.loads(re.search('type="application/json">(.*?)</script>', html)[1])
+    return json.loads(re.search('type="application/json">(.*?)</script>', html)[1])["rows"]
 
 
 def strip_of(row):
@@ -104,7 +104,7 @@ def test_doubts_slots_speech_and_dropped_shots_are_shown(tmp_path):
     dropped = result(film, scene=1, start=1.0, end=2.0, warnings=("dropped: duplicate",), extra=shot)
     html = make_report(write_results(tmp_path / "manifest.jsonl", [kept, dropped]))
     first, second = rows_of(html)
-    for part in ('"Doubtful">With a &lt;b&gt;</u>.', "Slot: &lt;lawn&gt;", "Said:</b> &lt;hello&gt;"):
+    for part in ('"doubtful">With a &lt;b&gt;</u>.', "Slot: &lt;lawn&gt;", "Said:</b> &lt;hello&gt;"):
         assert part in first["html"]
     assert "Dropped from the set: duplicate of &lt;a&gt;.mp4" in second["html"] and second["flagged"]
     assert strip_of(second).mean(axis=(0, 1)) == pytest.approx(BLUE, abs=8)
@@ -113,6 +113,17 @@ def test_doubts_slots_speech_and_dropped_shots_are_shown(tmp_path):
         ("Failed", "0"),
         ("Dropped", "1"),
     ]
+
+
+@pytest.mark.parametrize("bars", [[None], [0.8], [0.8, None]])
+def test_only_fitted_scores_are_called_probabilities_or_doubtful(tmp_path, bars):
+    lines = [result(f"/{n}.mp4", "a dog", score=0.79, min_score=bar) for n, bar in enumerate(bars)]
+    html = make_report(write_results(tmp_path / "r.jsonl", lines), frames=0)
+    legend = re.search('<dl class="legend".*?</dl>', html)[0]
+    assert ("probability" in legend) == ("under 0.8" in legend) == (0.8 in bars)
+    assert ("unchecked score" in legend) == (None in bars)
+    styles = [re.search('class="score (.*?)">0.79', row["html"])[1] for row in rows_of(html)]
+    assert styles == ["low" if bar else "unchecked" for bar in bars]
 
 
 def test_a_notebook_marks_inflected_concepts_and_keeps_text_as_text():

@@ -1,5 +1,4 @@
 import tempfile
-import threading
 from contextlib import ExitStack
 from functools import partial
 
@@ -7,6 +6,7 @@ import pytest
 from batch.conftest import divcap  # noqa: F401
 from report.browsing import browser, page  # noqa: F401
 from server.fakes import ColourCaptioner
+from server.serving import LiveServer
 from tiny import write_scene
 
 from divcap.server.settings import Settings
@@ -37,7 +37,7 @@ def uploads(tmp_path, monkeypatch):
 @pytest.fixture
 def start(captioner, serve):
     """Starts a server with the tiny model and the given settings, and returns a client for it."""
-    return partial(serve, captioner)
+    return lambda **settings: serve(captioner, **settings).client
 
 
 @pytest.fixture
@@ -46,9 +46,10 @@ def fake():
 
 
 @pytest.fixture
-def open_desk(fake, serve):
-    """The same with the fake model, and a results file to review if one is given."""
-    return partial(serve, fake)
+def open_review(fake, serve):
+    """Starts a `LiveServer` with the fake model, on a results file if one is given."""
+    yield partial(serve, fake)
+    fake.may_answer.set()
 
 
 @pytest.fixture
@@ -57,22 +58,24 @@ def serve(decoder, uploads, tmp_path, monkeypatch):
     import httpx
 
     from divcap.server.app import create_app
-    from divcap.server.desk import Desk
     from divcap.server.engine import Engine
-    from divcap.server.running import address_of, listen, server_for
-    from divcap.server.workspace import Workspace
+    from divcap.server.review.session import Review
+    from divcap.server.review.workspace import Workspace
 
     monkeypatch.setenv("DIVCAP_CACHE", str(tmp_path / ".cache"))
 
     def start(captioner, results=None, **chosen):
-        desk = Desk(results) if results else Workspace(tmp_path / "workspace")
-        settings, listener = Settings(**chosen), stack.enter_context(listen("127.0.0.1", 0))
-        server = server_for(create_app(Engine(captioner, decoder, settings), settings, desk))
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        stack.callback(thread.join)
-        stack.callback(setattr, server, "should_exit", True)
-        return stack.enter_context(httpx.Client(base_url=address_of(listener), timeout=120, trust_env=False))
+        def make_app():
+            review = Review(results) if results else Workspace(tmp_path / "workspace")
+            return create_app(Engine(captioner, decoder, settings), settings, review)
+
+        settings = Settings(**chosen)
+        server = LiveServer(make_app)
+        stack.callback(server.stop)
+        # There is no TLS here, and loading certificates takes longer than most tests.
+        client = httpx.Client(base_url=server.address, timeout=120, trust_env=False, verify=False)
+        server.client = stack.enter_context(client)
+        return server
 
     with ExitStack() as stack:
         yield start

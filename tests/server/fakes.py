@@ -8,6 +8,7 @@ from clips import write_video
 from report.result_files import write_results
 
 from divcap import Caption, CaptionSet, Concept
+from divcap.data import read_results
 from divcap.data.locations import fingerprint
 from divcap.video import FrameSpec
 
@@ -25,7 +26,9 @@ class ColourCaptioner:
     frame_spec = FrameSpec(2, 16, 16)
 
     def __init__(self):
-        self.may_answer, self.name = threading.Event(), "colours"
+        self.name = "colours"
+        self.is_asked = threading.Event()
+        self.may_answer = threading.Event()
         self.may_answer.set()
 
     def signature(self, n=5, about=()):
@@ -38,6 +41,7 @@ class ColourCaptioner:
         return [self.caption_frames(frames, n, about=about, path=path) for frames, path in pairs]
 
     def caption_frames(self, frames, n=5, *, about=(), path=None):
+        self.is_asked.set()
         assert self.may_answer.wait(60)
         colour = list(COLOURS)[frames.pixels[0].mean(axis=(0, 1)).argmax()]
         concepts = (Concept("wall", 0.9), Concept(colour, 0.8))
@@ -45,7 +49,7 @@ class ColourCaptioner:
         captions = tuple(Caption(text, 0.9 - rank / 20, concepts) for rank, text in enumerate(texts))
         warnings = frames.warnings + ("'elephant' was not found in the video",) * ("elephant" in about)
         times = (None, frames.start, frames.end)
-        return CaptionSet("", None, self.signature(n), captions, concepts, *times, warnings)
+        return CaptionSet("", None, self.signature(n), captions, concepts, *times, warnings, frame_rate="25")
 
 
 def write_colours(path, *colours, seed=0):
@@ -68,3 +72,8 @@ def write_batch(folder, count):
     """`count` red clips in `folder/videos`, and their results beside that."""
     videos = [write_colours(folder / "videos" / f"clip{n:02}.webm", "red", seed=n) for n in range(count)]
     return write_results(folder / "results.jsonl", [result_for(video, "red") for video in videos])
+
+
+def texts_in(file):
+    """Each result's captions, as corrected."""
+    return [[caption.text for caption in result.captions] for result in read_results(file)]

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from server.test_api import begin_upload, upload, wait_until
+from server.serving import begin_upload, upload, wait_until
 
 pytest.importorskip("fastapi", reason="the server extra is not installed")
 

@@ -1,6 +1,6 @@
 """A person's corrections to a results file, kept beside it in `NAME.jsonl.corrections`.
 
-The file only grows. Each line is one change, `{"format": 1, "label", "undoes", "clips": [...]}`, and holds
+The file only grows. Each line is one change, `{"format": 1, "label", "clips": [...], ...}`, and holds
 the whole new state of each clip that it touches, so a clip's last entry counts. All entries for one video
 have one `key`. A batch writes that key into the video's lines, so that the two stay together through any
 move. A line without a key finds its entries by `pair_videos`.
@@ -59,11 +59,15 @@ class Correction:
 
 @dataclass(frozen=True)
 class Change:
-    """One action. `undoes` is the number, from 1, of the change that it takes back."""
+    """One action. `undoes` is the number, from 1, of the change that it takes back, if that is known.
+
+    `id` is the page's name for the action, by which one that is sent again is applied only once.
+    """
 
     label: str
     clips: tuple[Correction, ...]
     undoes: int | None = None
+    id: str = ""
 
 
 _CHANGE = TypeAdapter(Change)
@@ -75,11 +79,6 @@ _Video = tuple[str, str | None]
 
 def corrections_file(results: str | os.PathLike[str]) -> Path:
     return Path(os.path.realpath(results) + CORRECTIONS_SUFFIX)
-
-
-def is_mine(caption: Caption) -> bool:
-    """Whether a person wrote it."""
-    return caption.is_corrected
 
 
 class _Entries:
@@ -292,7 +291,7 @@ def corrected(result: CaptionSet, entry: Correction | None) -> CaptionSet:
     if entry is None or entry.captions is None:
         return result
     # A dark clip in which a person saw something is not blank, and must not be left out of exports.
-    is_described = any(caption.is_corrected and caption.score == 1 for caption in entry.captions)
+    is_described = any(caption.is_typed for caption in entry.captions)
     as_saved = replace(
         result,
         captions=entry.captions,

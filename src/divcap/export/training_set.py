@@ -254,7 +254,7 @@ class SetFolder:
                 corrections.add(Change(f"deleting {name_a_few(deleted)}", tuple(entries)))
                 self._progress.note(
                     f"{len(entries)} clips that you deleted stay out: {name_a_few(deleted)}; "
-                    f"to have them cut again, undo that in `divcap serve {self.manifest}`"
+                    f"to have them cut again, restore their captions in `divcap serve {self.manifest}`"
                 )
         lines = [_pinned(line, corrections) for line in lines]
         return [

@@ -1,5 +1,6 @@
 """A picture of a caption's attention: a tile for each word."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,9 +10,14 @@ from divcap.inference.set_model.attention import AttendedFrame, WordAttention
 from divcap.video import Frames
 
 _COLUMNS = 4
-_MARGIN, _TITLE, _BARS = 8, 26, 30
+# In pixels: around a tile, and the heights of its title and its bars.
+_MARGIN = 8
+_TITLE = 26
+_BARS = 30
 _MOST_BOXES = 3
-_STRONG, _WEAK, _PLAIN = (255, 200, 0), (0, 200, 255), (170, 170, 170)
+_STRONG = (255, 200, 0)
+_WEAK = (0, 200, 255)
+_PLAIN = (170, 170, 170)
 
 
 def draw_attention(words: Sequence[WordAttention], frames: Frames) -> Image.Image:
@@ -20,8 +26,10 @@ def draw_attention(words: Sequence[WordAttention], frames: Frames) -> Image.Imag
     A box's label gives its share of the frame's weight. The bars below are the weights of all the frames.
     """
     tiles = [_tile(word, frames) for word in words]
-    width, height = tiles[0].width + _MARGIN, tiles[0].height + _MARGIN
-    columns, rows = min(_COLUMNS, len(tiles)), -(-len(tiles) // _COLUMNS)
+    width = tiles[0].width + _MARGIN
+    height = tiles[0].height + _MARGIN
+    columns = min(_COLUMNS, len(tiles))
+    rows = math.ceil(len(tiles) / _COLUMNS)
     sheet = Image.new("RGB", (columns * width + _MARGIN, rows * height + _MARGIN), "white")
     for index, tile in enumerate(tiles):
         sheet.paste(tile, (_MARGIN + index % columns * width, _MARGIN + index // columns * height))
@@ -48,15 +56,18 @@ def _tile(word: WordAttention, frames: Frames) -> Image.Image:
 
 
 def _draw_boxes(picture: Image.Image, frame: AttendedFrame) -> None:
-    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(12)
+    pen = ImageDraw.Draw(picture)
+    font = ImageFont.load_default(12)
     # The heaviest is drawn last, on top.
     for rank, found in reversed(list(enumerate(frame.objects[:_MOST_BOXES]))):
         if not found.weight:
             continue
-        share, colour = found.weight / frame.weight, _WEAK if rank else _STRONG
+        share = found.weight / frame.weight
+        colour = _WEAK if rank else _STRONG
         edges = [edge * (side - 1) for edge, side in zip(found.box, picture.size * 2, strict=True)]
         pen.rectangle(edges, outline=colour, width=1 + round(3 * share))
         # Boxes often share a corner, so each rank has a line of its own.
-        corner, label = (edges[0] + 2, edges[1] + 14 * rank), f"{found.label} {share:.0%}"
+        corner = (edges[0] + 2, edges[1] + 14 * rank)
+        label = f"{found.label} {share:.0%}"
         pen.rectangle(pen.textbbox(corner, label, font), colour)
         pen.text(corner, label, "black", font)

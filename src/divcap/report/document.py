@@ -17,10 +17,11 @@ from divcap.data import iter_results
 from divcap.errors import InputError, UsageError, name_a_few
 from divcap.metrics.inputs import Notes
 from divcap.progress import SILENT, Progress
-from divcap.report.cards import SHOWN_CONCEPTS, asset, card, escape
-from divcap.report.entries import Entry, dropped_because, file_name, line_up
-from divcap.report.scores import BEST_CIDER, CIDER, add_references, add_scores
-from divcap.report.words import split_at_concepts
+from divcap.report.cards import asset, card, escape, legend_html
+from divcap.report.entries import Entry, dropped_because, file_name, line_up, speech_of
+from divcap.report.legend import legend
+from divcap.report.scores import BEST_CIDER, CIDER, SCORE_MARKS, add_references, add_scores
+from divcap.report.words import lemma_table
 from divcap.results import CaptionSet
 
 # Past these, a browser takes too long to open the file, or refuses a string so long.
@@ -29,6 +30,7 @@ MOST_CAPTIONS = 400_000
 MOST_FRAMES = 100_000
 MOST_BYTES = 400 * 2**20
 
+_SORTED_BY = ("Score", CIDER, BEST_CIDER)
 _Path = str | os.PathLike[str]
 
 
@@ -68,13 +70,15 @@ def make_report(
 
     labels = _labels(paths)
     rows = [_row(entry, labels) for entry in notes.track(entries, "Writing the report")]
-    # Inside a script element, only these two can end it or change where it ends.
-    data = json.dumps(rows, separators=(",", ":")).replace("</", "<\\/").replace("<!", "\\u003c!")
+    data = _embedded({"rows": rows, "lemmas": lemma_table(text for row in rows for text in row["texts"])})
     if len(data) > MOST_BYTES:
-        raise InputError(
-            results, f"makes a report over the limit of {MOST_BYTES >> 20} MB; split it by lines"
-        )
-    style, script = (asset("cards.css") + asset("page.css") + asset("report.css")), asset("report.js")
+        cause = f"makes a report over the limit of {MOST_BYTES >> 20} MB; split it by lines"
+        raise InputError(results, cause)
+    marks = legend([result for entry in entries for result in entry.results.values()])
+    if any(overall):
+        marks += SCORE_MARKS
+    style = asset("cards.css") + asset("page.css") + asset("report.css")
+    script = asset("search.js") + asset("report.js")
     return Template(asset("report.html")).substitute(
         title=escape(" and ".join(labels)),
         policy=f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}",
@@ -82,13 +86,20 @@ def make_report(
         script=script,
         summary=_summary(entries, labels, overall),
         notes="".join(f'<p class="warning">{escape(warning)}</p>' for warning in notes.warnings),
+        legend=legend_html(marks),
         orders=_orders(rows, labels),
-        rows=data,
+        data=data,
     )
 
 
+def _embedded(value: Any) -> str:
+    """JSON for a script element, inside which only two strings can end it or change where it ends."""
+    return json.dumps(value, separators=(",", ":")).replace("</", "<\\/").replace("<!", "\\u003c!")
+
+
 def _read(path: Path) -> list[CaptionSet]:
-    results, captions = [], 0
+    results = []
+    captions = 0
     for result in iter_results(path):
         results.append(result)
         captions += len(result.captions)
@@ -111,29 +122,30 @@ def _hash(source: str) -> str:
 
 def _row(entry: Entry, labels: Sequence[str]) -> dict[str, Any]:
     """A card, and what the page filters and sorts it by."""
-    concepts: dict[str, float] = {}
-    keys: dict[str, float] = {}
-    forms: set[tuple[str, str]] = set()
-    for side, result in entry.results.items():
-        for concept in (*result.concepts[:SHOWN_CONCEPTS], *(c for x in result.captions for c in x.concepts)):
-            name = concept.name.lower()
-            concepts[name] = max(concepts.get(name, 0), concept.probability)
-        pieces = (piece for caption in result.captions for piece in split_at_concepts(caption))
-        forms |= {(word.lower(), concept.name.lower()) for word, concept in pieces if concept}
-        scores = entry.scores.get(side, {})
-        keys |= {f"Score/{side}": result.captions[0].score} if result.captions else {}
-        keys |= {f"{name}/{side}": round(scores[name], 2) for name in (CIDER, BEST_CIDER) if name in scores}
-    for name in ("Score", CIDER, BEST_CIDER):
-        if f"{name}/0" in keys and f"{name}/1" in keys:
-            keys[f"{name}/gain"] = round(min(max(keys[f"{name}/1"] - keys[f"{name}/0"], -1e9), 1e9), 4)
+    results = entry.results.values()
+    captions = [caption.text for result in results for caption in result.captions]
     return {
         "html": card(entry, labels),
-        "name": entry.first.path or file_name(entry.first),
-        "concepts": list(concepts.items()),
-        "forms": sorted(pair for pair in forms if pair[0] != pair[1]),
-        "keys": keys,
-        "flagged": any(result.error is not None or result.warnings for result in entry.results.values()),
+        "name": file_name(entry.first),
+        "texts": [*captions, *filter(None, map(speech_of, results))],
+        "keys": _sort_keys(entry),
+        "flagged": any(result.error is not None or result.warnings for result in results),
     }
+
+
+def _sort_keys(entry: Entry) -> dict[str, float]:
+    """Named as `CIDEr/0`, `CIDEr/1` and `CIDEr/gain`: of the first file, the second, and the difference."""
+    keys: dict[str, float] = {}
+    for side, result in entry.results.items():
+        if result.captions:
+            keys[f"Score/{side}"] = result.captions[0].score
+        scores = entry.scores.get(side, {})
+        keys |= {f"{name}/{side}": round(scores[name], 2) for name in _SORTED_BY if name in scores}
+    for name in _SORTED_BY:
+        if f"{name}/0" in keys and f"{name}/1" in keys:
+            gain = keys[f"{name}/1"] - keys[f"{name}/0"]
+            keys[f"{name}/gain"] = round(min(max(gain, -1e9), 1e9), 4)  # JSON has no infinity.
+    return keys
 
 
 def _orders(rows: Sequence[dict[str, Any]], labels: Sequence[str]) -> str:
@@ -143,7 +155,7 @@ def _orders(rows: Sequence[dict[str, Any]], labels: Sequence[str]) -> str:
     whose["gain"] = f" gain of {labels[-1]}"
     return "".join(
         f'<option value="{sign}{name}/{side}">{name}{escape(suffix)}, {direction} first</option>'
-        for name in ("Score", CIDER, BEST_CIDER)
+        for name in _SORTED_BY
         for side, suffix in whose.items()
         for sign, direction in (("-", "highest"), ("+", "lowest"))
         if f"{name}/{side}" in present
@@ -151,18 +163,27 @@ def _orders(rows: Sequence[dict[str, Any]], labels: Sequence[str]) -> str:
 
 
 def _summary(entries: Sequence[Entry], labels: Sequence[str], overall: Sequence[dict[str, float]]) -> str:
+    """A table with a row for each results file."""
     metrics = list(dict.fromkeys(name for scores in overall for name in scores))
-    has_dropped = any(dropped_because(result) for entry in entries for result in entry.results.values())
-    heads = ["Captioned", "Failed", *["Dropped"] * has_dropped, *["Scored"] * bool(metrics), *metrics]
+    heads = ["Captioned", "Failed"]
+    if any(dropped_because(result) for entry in entries for result in entry.results.values()):
+        heads.append("Dropped")
+    if metrics:
+        heads += ["Scored", *metrics]
     lines = ["".join(f'<th scope="col">{head}</th>' for head in ("Results", *heads))]
-    for side, (label, scores) in enumerate(zip(labels, overall, strict=True)):
+    for side, label in enumerate(labels):
         results = [entry.results[side] for entry in entries if side in entry.results]
         failed = sum(result.error is not None for result in results)
         dropped = sum(dropped_because(result) is not None for result in results)
-        counts = {"Captioned": len(results) - failed - dropped, "Failed": failed, "Dropped": dropped}
-        counts["Scored"] = sum(side in entry.scores for entry in entries)
-        cells = {head: f"{n:,}" for head, n in counts.items()} | {m: f"{x:.1f}" for m, x in scores.items()}
+        counts = {
+            "Captioned": len(results) - failed - dropped,
+            "Failed": failed,
+            "Dropped": dropped,
+            "Scored": sum(side in entry.scores for entry in entries),
+        }
+        cells = {head: f"{count:,}" for head, count in counts.items()}
+        cells |= {metric: f"{score:.1f}" for metric, score in overall[side].items()}
         signatures = name_a_few(dict.fromkeys(result.signature for result in results))
         name = f'<th scope="row">{escape(label)}<small>{escape(signatures)}</small></th>'
-        lines.append(name + "".join(f'<td data-head="{h}">{cells.get(h, "")}</td>' for h in heads))
+        lines.append(name + "".join(f'<td data-head="{head}">{cells.get(head, "")}</td>' for head in heads))
     return "".join(f"<tr>{line}</tr>" for line in lines)

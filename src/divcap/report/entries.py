@@ -48,14 +48,18 @@ def span_of(result: CaptionSet) -> tuple[float | None, float | None]:
     return (None, None) if result.scene is None else (result.start, result.end)
 
 
+def speech_of(result: CaptionSet) -> str:
+    return " ".join(utterance.text for utterance in result.speech or ())
+
+
 def dropped_because(result: CaptionSet) -> str | None:
     """Why `divcap clips` made no clip of this shot. A clip that is only out of the set can be reviewed."""
     shot = result.extra.get("shot")
     if not isinstance(shot, dict) or not shot.get("dropped") or is_clip(result):
         return None
-    return (
-        f"{shot['dropped']} of {shot['duplicate_of']}" if shot.get("duplicate_of") else str(shot["dropped"])
-    )
+    if shot.get("duplicate_of"):
+        return f"{shot['dropped']} of {shot['duplicate_of']}"
+    return str(shot["dropped"])
 
 
 def video_of(result: CaptionSet) -> Record:

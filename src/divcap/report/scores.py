@@ -8,8 +8,10 @@ from divcap.errors import InputError, name_a_few
 from divcap.metrics import evaluate
 from divcap.metrics.inputs import Notes, load_references
 from divcap.report.entries import Entry
+from divcap.report.legend import Mark
 
-CIDER, BEST_CIDER = "CIDEr", "Best CIDEr"
+CIDER = "CIDEr"
+BEST_CIDER = "Best CIDEr"
 _SHOWN = {
     CIDER: ("top1", "cider"),
     BEST_CIDER: ("oracle", "cider"),
@@ -17,6 +19,11 @@ _SHOWN = {
     "ROUGE-L": ("top1", "rouge_l"),
     "Self-CIDEr": ("diversity", "self_cider"),
 }
+SCORE_MARKS = [
+    Mark("b", "", CIDER, "Like BLEU-4 and ROUGE-L, how well the first caption matches the human ones."),
+    Mark("b", "", BEST_CIDER, "The same for whichever caption matches them best (an oracle score)."),
+    Mark("b", "", "Self-CIDEr", "How much a video's captions differ from each other."),
+]
 
 
 def add_references(entries: Sequence[Entry], path: Path, split: str | None, notes: Notes) -> None:

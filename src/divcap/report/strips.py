@@ -22,7 +22,9 @@ def add_strips(entries: Sequence[Entry], count: int, folder: Path | None, notes:
     """Give each entry `count` frames, or the reason why it has none. Videos in `folder` are preferred."""
     wanted = [entry for entry in entries if any(r.error is None for r in entry.results.values())]
     moved = _find_in(folder, wanted, notes) if folder else {}
-    found, missing, unreadable = [], {}, {}
+    found = []
+    missing = {}
+    unreadable = {}
     for entry in wanted:
         paths = [moved.get(entry.video), *(result.path for result in entry.results.values())]
         # os.path's test, unlike Path's, answers False for a name that is too long or out of reach.
@@ -55,7 +57,8 @@ def _find_in(folder: Path, entries: Sequence[Entry], notes: Notes) -> dict[Recor
 
 
 def _strip(frames: Frames) -> Strip:
-    strip, image = Image.fromarray(np.concatenate(list(frames.pixels), axis=1)), io.BytesIO()
+    strip = Image.fromarray(np.concatenate(list(frames.pixels), axis=1))
+    image = io.BytesIO()
     strip.thumbnail((_WEBP_SIDE, _WEBP_SIDE))
     strip.save(image, "WEBP", quality=_QUALITY, method=2)
     return Strip(image.getvalue(), strip.width, strip.height, frames.times)

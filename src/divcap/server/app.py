@@ -19,22 +19,23 @@ from starlette.requests import ClientDisconnect
 
 from divcap.errors import DivcapError, UsageError
 from divcap.export import FORMATS
-from divcap.server.desk import Desk
-from divcap.server.desk_routes import captioning_routes, review_routes
+from divcap.server.api.routes import api_routes
 from divcap.server.engine import Engine
 from divcap.server.guard import Guard, refuse
-from divcap.server.pictures import Pictures
 from divcap.server.queue import JobQueue
-from divcap.server.routes import api
+from divcap.server.review.model_routes import model_routes
+from divcap.server.review.pictures import Pictures
+from divcap.server.review.routes import review_routes
+from divcap.server.review.session import Review
 from divcap.server.settings import MOST_CAPTIONS, Settings
-from divcap.server.workspace import Workspace
 
 _EXPIRY_INTERVAL_SECONDS = 60
 
 
-def create_app(engine: Engine, settings: Settings, desk: Desk | None = None) -> FastAPI:
-    """`desk` is what the page shows, by default the user's uploads."""
-    queue, pictures, desk = JobQueue(settings.queue), Pictures(), desk or Workspace()
+def create_app(engine: Engine, settings: Settings, review: Review) -> FastAPI:
+    """`review` is what the page shows."""
+    queue = JobQueue(settings.queue)
+    pictures = Pictures()
 
     async def expire_frames() -> None:
         while True:
@@ -58,10 +59,10 @@ def create_app(engine: Engine, settings: Settings, desk: Desk | None = None) -> 
         redoc_url=None,
         lifespan=lifespan,
     )
-    app.include_router(api(engine, queue, settings))
-    app.include_router(review_routes(desk, pictures))
-    app.include_router(captioning_routes(desk, engine, queue, settings))
-    page = _page(settings)
+    app.include_router(api_routes(engine, queue, settings))
+    app.include_router(review_routes(review, pictures))
+    app.include_router(model_routes(review, engine, queue, settings))
+    page = _page(settings, review)
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may call it plain text.
     app.add_route("/", lambda _: HTMLResponse(page), include_in_schema=False)
     app.mount("/page", StaticFiles(packages=[("divcap.server", "page"), ("divcap.report", "assets")]))
@@ -88,12 +89,18 @@ async def _as_response(request: Request, error: Exception) -> Response:
     return refuse(422 if isinstance(error, UsageError) else 500, str(error))
 
 
-def _page(settings: Settings) -> str:
-    formats = "".join(
-        f'<option value="{html.escape(form.name)}"{" data-scenes" * form.holds_scenes}'
-        f"{' data-many' * (not form.is_sidecar)}{' selected' * (form.name == 'jsonl')}>{form.name}</option>"
-        for form in FORMATS.values()
-        if form.name != "parquet" or find_spec("pyarrow")
-    )
+def _page(settings: Settings, review: Review) -> str:
+    options = []
+    for form in FORMATS.values():
+        if form.name == "parquet" and not find_spec("pyarrow"):
+            continue
+        speech = " data-speech" if form.is_speech else ""
+        selected = " selected" if form.name == "jsonl" else ""
+        options.append(f"<option{speech}{selected}>{html.escape(form.name)}</option>")
     page = Template(files(__package__).joinpath("page", "index.html").read_text(encoding="utf-8"))
-    return page.substitute(formats=formats, most_bytes=settings.upload_bytes, most_captions=MOST_CAPTIONS)
+    return page.substitute(
+        review_id=review.id,
+        formats="".join(options),
+        most_bytes=settings.upload_bytes,
+        most_captions=MOST_CAPTIONS,
+    )

@@ -41,8 +41,10 @@ class Engine:
     def __init__(
         self, captioner: "Captioner | Callable[[], Captioner]", decoder: IsolatedDecoder, settings: Settings
     ) -> None:
-        self._captioner, self._loading = captioner, threading.Lock()
-        self.decoder, self._most_scenes = decoder, settings.most_scenes
+        self._captioner = captioner
+        self._loading = threading.Lock()
+        self._most_scenes = settings.most_scenes
+        self.decoder = decoder
         self.cache: TTLCache[str, Part] = TTLCache(
             settings.kept_bytes, settings.kept_seconds, getsizeof=lambda part: part.frames.nbytes
         )
@@ -100,10 +102,8 @@ class Engine:
         result = self.captioner.caption_frames(part.frames, n, about=about)
         warnings = result.warnings
         if part.scene is None and part.frames.end > LONG_SECONDS:
-            count, seconds = len(part.frames.times), part.frames.end
-            warnings += (
-                f"{count} frames stand for {seconds:.0f} s; split it into scenes to caption each part",
-            )
+            fact = f"{len(part.frames.times)} frames stand for {part.frames.end:.0f} s"
+            warnings += (f"{fact}; split it into scenes to caption each part",)
         result = replace(result, id=PurePosixPath(part.name).stem, path=part.name, warnings=warnings)
         options = CaptionOptions(scenes=None if part.scene is None else SceneSpec())
         return options.finish(result, part.scene or 0)

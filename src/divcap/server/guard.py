@@ -14,8 +14,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from divcap.server.settings import Settings, is_loopback
 
+# The routes that give out the clips, which only the page uses.
+PAGE_ROUTES = "/review"
+
 _DRAIN_SECONDS = 3
-_PRIVATE = "/desk"
 _ALWAYS_SENT = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; media-src 'self'; "
@@ -39,19 +41,22 @@ class Guard:
     """
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app, self._settings = app, settings
+        self._app = app
+        self._settings = settings
         digest = hmac.digest((settings.token or "").encode(), b"cookie", "sha256").hex()
         # Cookies ignore ports, so two servers on one machine need a name each.
-        self._cookie_name, self._cookie = f"divcap-{digest[:8]}", digest[8:]
+        self._cookie_name = f"divcap-{digest[:8]}"
+        self._cookie = digest[8:]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        request, added = HTTPConnection(scope), dict(_ALWAYS_SENT)
-        if scope["path"].startswith(_PRIVATE):
+        request = HTTPConnection(scope)
+        added = dict(_ALWAYS_SENT)
+        if scope["path"].startswith(PAGE_ROUTES):
             # Other sites can embed a picture or a video without sending their origin.
             added["Cross-Origin-Resource-Policy"] = "same-origin"
-        if scope["path"] == f"{_PRIVATE}/clips" and self._has_token(request.headers):
+        if scope["path"] == f"{PAGE_ROUTES}/clips" and self._has_token(request.headers):
             added["Set-Cookie"] = f"{self._cookie_name}={self._cookie}; HttpOnly; SameSite=Strict"
         exchange = _Exchange(request.headers, receive, send, self._settings.idle_seconds, added)
         app = self._rejection(request) or self._app
@@ -70,7 +75,7 @@ class Guard:
     def _rejection(self, request: HTTPConnection) -> Response | None:
         headers = request.headers
         if self._settings.token is not None:
-            is_open = not request.scope["path"].startswith(_PRIVATE)
+            is_open = not request.scope["path"].startswith(PAGE_ROUTES)
             may_read = is_open or _same(request.cookies.get(self._cookie_name, ""), self._cookie)
             if self._has_token(headers) or (may_read and request.scope["method"] in ("GET", "HEAD")):
                 return None
@@ -102,8 +107,11 @@ class _Exchange:
         self, headers: Headers, receive: Receive, send: Send, idle_seconds: float, added: dict[str, str]
     ) -> None:
         self._added = added
-        self._receive, self._send, self._idle_seconds = receive, send, idle_seconds
-        self._has_ended = self.is_answered = False
+        self._receive = receive
+        self._send = send
+        self._idle_seconds = idle_seconds
+        self._has_ended = False
+        self.is_answered = False
         self._is_sending = headers.get("expect", "").lower() != "100-continue"
 
     async def receive(self) -> Message:

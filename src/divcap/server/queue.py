@@ -17,7 +17,8 @@ class JobQueue:
     """At most `capacity` requests at once. Their jobs run in turn on one thread, which keeps memory flat."""
 
     def __init__(self, capacity: int) -> None:
-        self.capacity, self.length = capacity, 0
+        self.capacity = capacity
+        self.length = 0
         self._thread = ThreadPoolExecutor(1, "divcap-engine")
 
     @contextmanager
@@ -37,7 +38,8 @@ class JobQueue:
     async def run(self, request: Request, job: Callable[[threading.Event], T]) -> T:
         """The job's result, for a request whose body has been read. The event says that its client left."""
         abandoned = threading.Event()
-        work, leaving = self.submit(lambda: job(abandoned)), asyncio.ensure_future(request.receive())
+        work = self.submit(lambda: job(abandoned))
+        leaving = asyncio.ensure_future(request.receive())
         try:
             either: list[asyncio.Future[Any]] = [work, leaving]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)

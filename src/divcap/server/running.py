@@ -1,13 +1,86 @@
-"""Listening on a port, and running the application there until a signal ends it."""
+"""Running the server until a signal ends it: the Python twin of `divcap serve`."""
 
+import gc
+import os
 import socket
+from contextlib import suppress
+from pathlib import Path
 
 import uvicorn
 from starlette.types import ASGIApp
 
-from divcap.errors import DivcapError
+from divcap.batch.workers import Setup
+from divcap.errors import DivcapError, InputError, UsageError
+from divcap.progress import SILENT, Progress
+from divcap.server.app import create_app
+from divcap.server.engine import Engine
+from divcap.server.review.session import Review
+from divcap.server.review.workspace import Workspace
+from divcap.server.settings import Settings
+from divcap.video import IsolatedDecoder, find_videos
 
 _SECONDS_TO_FINISH = 3
+
+
+def serve(
+    results: str | os.PathLike[str] | None = None,
+    *,
+    videos: str | os.PathLike[str] | None = None,
+    workspace: str | os.PathLike[str] | None = None,
+    port: int = 8000,
+    settings: Settings | None = None,
+    setup: Setup | None = None,
+    progress: Progress = SILENT,
+) -> None:
+    """Serve the review page and the HTTP API until Ctrl-C.
+
+    Args:
+        results: the results file to review. Without one, the page takes uploads.
+        videos: a folder in which to look for the results' videos, if they have moved.
+        workspace: the folder in which uploads are kept, by default in the user's data folder.
+        port: 0 takes any free one. `progress` is told the address.
+        settings: the host, the token and the limits.
+        setup: which model captions uploads and steers.
+    """
+    if results and workspace:
+        raise UsageError("--workspace keeps uploads, so it does not go with a results file")
+    if videos and not results:
+        raise UsageError("--videos finds the videos of a results file, so name one")
+    settings = settings or Settings()
+    setup = setup or Setup()
+    if results is None:
+        review: Review = Workspace(Path(workspace) if workspace else None)
+    else:
+        files = [str(video) for video in find_videos([os.fspath(videos)], progress)] if videos else []
+        review = _open_results(Path(results), files)
+    with (
+        suppress(KeyboardInterrupt),
+        listen(settings.host, port) as listener,
+        IsolatedDecoder(time_limit=setup.time_limit) as decoder,
+    ):
+        engine = Engine(setup.captioner, decoder, settings)
+        # A review needs the model only for steering, and does not wait for it.
+        if results is None:
+            progress.note("loading the model")
+            engine.warm_up()
+        server = server_for(create_app(engine, settings, review))
+        progress.note(review.where_work_is_kept)
+        progress.note(f"serving on {address_of(listener)} (Ctrl-C stops it)")
+        server.run([listener])
+
+
+def _open_results(results: Path, videos: list[str]) -> Review:
+    # os.path's test, unlike Path's, answers False for a name that is too long or out of reach.
+    if not os.path.isfile(results):  # noqa: PTH113
+        raise InputError(results, "is not a results file; make one with `divcap caption VIDEOS -o x.jsonl`")
+    # Results are many small objects without cycles, on which the collector would spend 40% of the start.
+    gc.disable()
+    try:
+        review = Review(results, videos)
+        gc.freeze()
+    finally:
+        gc.enable()
+    return review
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -5,7 +5,7 @@ const MOST_TRIES = 150;
 let asking = null;
 
 export const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
-export const addressOf = (clip, part = "") => `desk/clips/${clip.key}${part && "/"}${part}`;
+export const addressOf = (clip, part = "") => `review/clips/${clip.key}${part && "/"}${part}`;
 
 function askForToken() {
   say(sessionStorage.token ? "That token is wrong." : "Waiting for the token.");

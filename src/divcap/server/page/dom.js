@@ -2,7 +2,13 @@
 export const $ = (id) => document.getElementById(id);
 export const percent = (probability) => `${Math.round(100 * probability)}%`;
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-export const say = (text) => ($("status").textContent = text);
+export const clamp = (number, least, most) => Math.max(Math.min(number, most), least);
+
+// The page's parts tell each other what happened through these, at once and in order:
+// "changed" (anything that is drawn), "listed" (which clips there are), "chosen" (the clip on screen),
+// and "reconnected" (the server is back, so what failed to load is worth another try).
+export const events = new EventTarget();
+export const emit = (type) => events.dispatchEvent(new Event(type));
 
 export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -18,18 +24,36 @@ export function on(target, type, listener, options) {
   (typeof target === "string" ? $(target) : target).addEventListener(type, handle, options);
 }
 
-// A message that stays until it is dismissed. `actions` maps the labels of further buttons to what they do.
-export function notify(text, className = "error", actions = {}) {
-  for (const old of $("errors").children) if (old.firstChild.textContent === text) old.remove();
-  const line = element("p", { className }, element("span", {}, text));
-  for (const [label, action] of Object.entries({ ...actions, Dismiss: null })) {
-    line.append(element("button", { onclick: () => (line.remove(), action?.()) }, label));
+// Whether `node` was last drawn from other values. Drawing it needlessly would swallow a click in progress.
+export function isStale(node, ...values) {
+  const look = JSON.stringify(values);
+  const wasStale = node.drawnFrom !== look;
+  node.drawnFrom = look;
+  return wasStale;
+}
+
+export function say(text) {
+  $("status").textContent = text;
+}
+
+// A message that stays until it is dismissed.
+export function notify(text, className = "error") {
+  for (const old of [...$("errors").children]) {
+    if (old.firstChild.textContent === text) old.remove();
   }
-  $("errors").append(line);
-  return line;
+  const dismiss = element("button", { onclick: () => notice.remove() }, "Dismiss");
+  const notice = element("p", { className }, element("span", {}, text), dismiss);
+  $("errors").append(notice);
+  return notice;
 }
 
 export function clock(seconds) {
   const tenths = Math.round(seconds * 10);
   return `${Math.floor(tenths / 600)}:${((tenths % 600) / 10).toFixed(1).padStart(4, "0")}`;
+}
+
+// The value of a number field, after it is brought within the field's limits.
+export function wholeNumberIn(field) {
+  field.value = clamp(Math.round(field.valueAsNumber) || field.defaultValue, field.min, field.max);
+  return field.valueAsNumber;
 }

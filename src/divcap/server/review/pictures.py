@@ -16,34 +16,37 @@ from starlette.responses import FileResponse
 
 from divcap.errors import VideoError
 from divcap.report.entries import span_of
-from divcap.server.desk import Clip
+from divcap.server.review.clips import ListedClip
 from divcap.server.settings import MEGABYTE
 from divcap.video import Frames, FrameSpec, IsolatedDecoder
 
 # Only these are given out as they are, so a results file that names some other file gives nothing away.
 _PLAYABLE = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mp4", ".webm": "webm", ".mkv": "webm", ".ogv": "ogg"}
 _THUMBNAIL = FrameSpec(1, 288, 162, keep_shape=True)
-_FRAMES_PER_SECOND, _MOST_FRAMES = 8, 48
+_FRAMES_PER_SECOND = 8
+_MOST_FRAMES = 48
 _TIME_LIMIT_SECONDS = 30
 
 
-def file_of(clip: Clip) -> str:
+def file_of(clip: ListedClip) -> str:
     # os.path's test, unlike Path's, answers False for a name that is too long or out of reach.
     if clip.file is None or not os.path.isfile(clip.file):  # noqa: PTH113
         raise HTTPException(404, f"{clip.name} is not where the results say; start with --videos DIR")
     return clip.file
 
 
-def frames_of(clip: Clip, spec: FrameSpec, decoder: IsolatedDecoder) -> Frames:
+def frames_of(clip: ListedClip, spec: FrameSpec, decoder: IsolatedDecoder) -> Frames:
     try:
         return decoder.sample(file_of(clip), spec, *span_of(clip.original))
     except VideoError as error:
         raise HTTPException(422, f"{clip.name}: {error.cause}") from error
 
 
-def video_response(clip: Clip) -> FileResponse:
+def video_response(clip: ListedClip) -> FileResponse:
     """Answers range requests."""
-    if (kind := _PLAYABLE.get(Path(file := file_of(clip)).suffix.lower())) is None:
+    file = file_of(clip)
+    kind = _PLAYABLE.get(Path(file).suffix.lower())
+    if kind is None:
         raise HTTPException(415, f"browsers do not play {clip.name}; ask for its frames")
     return FileResponse(file, media_type=f"video/{kind}")
 
@@ -56,13 +59,13 @@ class Pictures:
         self._thumbnails: LRUCache[str, bytes] = LRUCache(64 * MEGABYTE, len)
         self._lock = threading.Lock()
 
-    def _sample(self, clip: Clip, spec: FrameSpec) -> Frames:
+    def _sample(self, clip: ListedClip, spec: FrameSpec) -> Frames:
         file_of(clip)
         with self._lock:
             self._decoder = self._decoder or IsolatedDecoder(time_limit=_TIME_LIMIT_SECONDS)
         return frames_of(clip, spec, self._decoder)
 
-    def thumbnail(self, clip: Clip) -> bytes:
+    def thumbnail(self, clip: ListedClip) -> bytes:
         with self._lock:
             image = self._thumbnails.get(clip.key)
         if image is None:
@@ -71,7 +74,7 @@ class Pictures:
                 self._thumbnails[clip.key] = image
         return image
 
-    def flipbook(self, clip: Clip) -> list[dict[str, Any]]:
+    def flipbook(self, clip: ListedClip) -> list[dict[str, Any]]:
         """Evenly spaced frames, each with its time in seconds and its image as a data address."""
         seconds = (clip.original.end or 0) - (clip.original.start or 0)
         count = round(min(max(seconds * _FRAMES_PER_SECOND, _FRAMES_PER_SECOND), _MOST_FRAMES))
@@ -87,5 +90,6 @@ class Pictures:
 
 
 def _jpeg(pixels: NDArray[np.uint8]) -> bytes:
-    Image.fromarray(pixels).save(image := io.BytesIO(), "JPEG", quality=78)
+    image = io.BytesIO()
+    Image.fromarray(pixels).save(image, "JPEG", quality=78)
     return image.getvalue()

@@ -1,47 +1,17 @@
 import json
-import socket
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import pytest
+from server.serving import FORM_HEAD, FORM_TYPE, TOKEN, assert_refused, begin_upload, upload, wait_until
 from tiny import SUBJECTS, write_scene
 
 from divcap.data import read_results
 from divcap.export import FORMATS, render
 
-TOKEN = "0123456789abcdef"
-FORM_HEAD = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.mp4"\r\n\r\n'
-FORM_TYPE = {"content-type": "multipart/form-data; boundary=b"}
-
-
-def upload(client, path, /, name=None, headers=None, **fields):
-    files = {"file": (name or path.name, path.read_bytes())}
-    return client.post("/caption", files=files, data=fields, headers=headers)
-
 
 def texts(result):
     return [caption["text"] for caption in result["captions"]]
-
-
-def assert_refused(answer, status, cause):
-    assert answer.status_code == status and cause in answer.json()["error"], answer.text
-
-
-def wait_until(condition):
-    for _ in range(6000):
-        if condition():
-            return
-        time.sleep(0.01)
-    pytest.fail("it never happened")
-
-
-def begin_upload(client, length=1000, sent=FORM_HEAD + b"x" * 100):
-    connection = socket.create_connection((client.base_url.host, client.base_url.port), timeout=60)
-    head = f"POST /caption HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n"
-    connection.sendall(f"{head}Content-Type: {FORM_TYPE['content-type']}\r\n\r\n".encode() + sent)
-    return connection
 
 
 def test_an_upload_gets_the_librarys_captions_in_every_format(start, captioner, dog, tmp_path):
@@ -55,7 +25,7 @@ def test_an_upload_gets_the_librarys_captions_in_every_format(start, captioner, 
     assert {c["name"]: c["words"] for c in answer["results"][0]["captions"][0]["concepts"]}["sleep"] == [
         "sleeps"
     ]
-    for form in FORMATS.keys() - {"edl"}:
+    for form in FORMATS.keys() - {"edl", "speech-vtt", "speech-srt"}:
         assert client.post(f"/export/{form}", json=answer).content == render([expected], form)
     assert "no timecode for 4 frames a second" in client.post("/export/edl", json=answer).json()["error"]
 
@@ -121,6 +91,7 @@ def test_bad_exports_are_refused_with_their_cause(start):
         ("csv", [good | {"captions": [{"text": " "}]}], "results.0.captions.0.text: is empty"),
         ("csv", [good | {"id": "\ud800"}], "Invalid JSON"),
         ("vtt", [good], "no start and end"),
+        ("speech-srt", [good], "would be empty"),
         ("vtt", [good | {"start": 0, "end": float("nan")}], "results.0.end"),
         ("musubi", [good | {"scene": 0}], "cannot hold scenes"),
         ("musubi", [good, good | {"id": "b"}], "one at a time"),
@@ -131,6 +102,13 @@ def test_bad_exports_are_refused_with_their_cause(start):
     assert_refused(client.post("/steer", content=b"\xe9"), 400, "UTF-8")
     answer = client.post("/export/videofolder", json={"results": [good | {"path": "/v/a.mp4"}]})
     assert answer.json()["file_name"] == "a.mp4"
+
+
+def test_the_bar_of_doubt_goes_with_a_result_to_its_export(start):
+    captions = [{"text": "a wolf", "score": 0.3}, {"text": "a dog", "score": 0.9}]
+    results = [{"id": "a", "captions": captions, "min_score": 0.8}]
+    answer = start().post("/export/onetrainer", json={"results": results})
+    assert answer.text == "a dog\n" and "1 doubtful caption is held back" in answer.headers["x-notices"]
 
 
 def test_a_full_queue_says_busy_and_a_client_that_leaves_frees_its_place(start, dog, uploads):

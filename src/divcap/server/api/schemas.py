@@ -1,21 +1,19 @@
-"""The bodies of requests and answers. They check what arrives, and make up the OpenAPI description."""
+"""The API's requests and answers. They check what arrives, and make up the OpenAPI description."""
 
 from dataclasses import asdict
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
-from starlette.exceptions import HTTPException
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from starlette.datastructures import FormData
 
 from divcap import results
-from divcap.errors import name_a_few
 from divcap.report.words import split_at_concepts
+from divcap.server.bodies import checked, label_of
 from divcap.server.settings import MOST_CAPTIONS
-from divcap.server.uploads import label_of
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
-M = TypeVar("M", bound=BaseModel)
-_CAPTION, _CAPTION_SET = TypeAdapter(results.Caption), TypeAdapter(results.CaptionSet)
+_CAPTION_SET = TypeAdapter(results.CaptionSet)
 
 
 def with_words(caption: results.Caption) -> list[dict[str, Any]]:
@@ -57,6 +55,9 @@ class Result(BaseModel):
     warnings: list[str] = []
     captions: list[Caption]
     concepts: list[Concept] = []
+    min_score: Share | None = Field(
+        None, description="A caption that scores less is doubtful. Null if the scores are not probabilities."
+    )
     frame_rate: str | None = None
     timecode: str | None = None
     video_seconds: Seconds | None = None
@@ -98,43 +99,6 @@ class Steering(Wishes):
     handle: str
 
 
-class ReviewedCaption(Caption):
-    """`mine` says that a person wrote it. Any score of a results file will do."""
-
-    text: str
-    score: float = Field(allow_inf_nan=False)
-    mine: bool = False
-
-    def caption(self) -> results.Caption:
-        return _CAPTION.validate_python(
-            self.model_dump(exclude_none=True) | {"extra": {"corrected": True} if self.mine else {}}
-        )
-
-
-class ClipState(BaseModel):
-    """What a clip is to become, and the `revision` that the person saw."""
-
-    key: str
-    revision: str
-    captions: list[ReviewedCaption]
-    dropped: list[str]
-    accepted: bool
-
-
-class Changes(BaseModel):
-    label: str
-    clips: list[ClipState]
-
-
-class Undo(BaseModel):
-    change: int = Field(ge=1)
-
-
-class Download(BaseModel):
-    keys: list[str]
-    only_mine: bool = False
-
-
 class Health(BaseModel):
     status: Literal["ok"] = "ok"
     version: str
@@ -147,19 +111,9 @@ class Failure(BaseModel):
     error: str = Field(description="The cause, written for a person.")
 
 
-def checked(model: type[M], data: bytes | dict[str, Any]) -> M:
-    """From JSON or from a form's fields."""
-    try:
-        return model.model_validate_json(data) if isinstance(data, bytes) else model.model_validate(data)
-    except ValidationError as error:
-        faults = []
-        for fault in error.errors(include_input=False, include_url=False, include_context=False):
-            message = {
-                "extra_forbidden": f"unknown field; there are {', '.join(model.model_fields)}",
-                "string_pattern_mismatch": "is empty",
-            }.get(fault["type"], fault["msg"])
-            faults.append(f"{'.'.join(map(str, fault['loc']))[:100] or 'the body'}: {message}")
-        raise HTTPException(422, name_a_few(faults)) from error
+def upload_wishes(form: FormData) -> Upload:
+    about = [words for words in form.getlist("about") if str(words).strip()]
+    return checked(Upload, {key: form[key] for key in form if key != "file"} | {"about": about})
 
 
 def request_body(media_type: str, model: type[BaseModel]) -> dict[str, Any]:

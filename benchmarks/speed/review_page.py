@@ -1,6 +1,6 @@
 """How quickly the page opens 10,000 results, and how smoothly it scrolls, in headless Chromium.
 
-    python -m benchmarks.speed.desk [--count N]
+    python -m benchmarks.speed.review_page [--count N]
 
 Each result has five captions, twenty concepts, a picture vector and a video (a link to the sample).
 "Open" runs from asking for the page until the grid and the first clip's captions are drawn. Scrolling is 300
@@ -19,8 +19,8 @@ import time
 from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
-from server_load import served_address
 
+from benchmarks.robustness.server_load import served_address
 from divcap.export import render
 from divcap.results import Caption, CaptionSet, Concept, Picture
 

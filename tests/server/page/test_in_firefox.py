@@ -7,17 +7,16 @@ import subprocess
 from itertools import count
 
 import pytest
-from server.fakes import sentences, write_batch
-from server.test_api import wait_until
-
-from divcap.data import read_results
+from server.fakes import sentences, texts_in, write_batch
+from server.serving import wait_until
 
 TAB, ENTER, DOWN = "\ue004", "\ue007", "\ue015"
 
 
 class Firefox:
     def __init__(self, socket):
-        self._socket, self._numbers = socket, count()
+        self._socket = socket
+        self._numbers = count()
         self.call("session.new", capabilities={})
         self._tab = self.call("browsingContext.create", type="tab")["context"]
 
@@ -69,15 +68,12 @@ def firefox(tmp_path):
             process.kill()
 
 
-def test_watch_correct_replace_reload_undo_and_download(open_desk, firefox, tmp_path):
-    def texts_in(file):
-        return [[caption.text for caption in result.captions] for result in read_results(file)]
-
+def test_watch_correct_replace_reload_undo_and_download(open_review, firefox, tmp_path):
     results, red = write_batch(tmp_path, 3), sentences("red")
-    address = str(open_desk(results).base_url)
+    address = open_review(results).address
     firefox.visit(address)
     firefox.wait_for("player.videoWidth > 0 && document.querySelector('.cell img')")
-    firefox.type(f"{DOWN}e Yes.{ENTER}a3txan!{ENTER}a")
+    firefox.type(f"{DOWN}e Yes.{ENTER}a3txan!{ENTER}xuaua")
     expected = [[red[0], f"{red[1]} Yes.", *red[2:]], [*red[:2], *red[3:]], [*red, "!"]]
     firefox.type(f"rwall{TAB}door{ENTER}")
     firefox.wait_for("saved.textContent === 'Saved'")

@@ -1,20 +1,26 @@
 """Receiving a request's body within limits. An uploaded video goes to a file that the client never names."""
 
+import json
 import re
 import shutil
 import tempfile
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path, PureWindowsPath
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
+from pydantic import BaseModel, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from divcap.server.settings import MEGABYTE
+from divcap.errors import name_a_few
+from divcap.server.settings import MEGABYTE, MOST_JSON_BYTES
+
+M = TypeVar("M", bound=BaseModel)
 
 _MOST_OTHER_BYTES = 16_384
 _LONGEST_NAME = 255
@@ -31,7 +37,8 @@ async def limited(request: Request, most_bytes: int, allowance: int = 0) -> Asyn
     _check_size(int(request.headers.get("content-length", 0)) - allowance, most_bytes)
     size = -allowance
     async for chunk in request.stream():
-        _check_size(size := size + len(chunk), most_bytes)
+        size += len(chunk)
+        _check_size(size, most_bytes)
         yield chunk
 
 
@@ -39,6 +46,36 @@ def _check_size(size: int, most_bytes: int) -> None:
     if size > most_bytes:
         limit = f"{most_bytes / MEGABYTE:g} MB"
         raise HTTPException(413, f"the upload is larger than this server's limit of {limit}")
+
+
+def refuse_query(request: Request) -> None:
+    if request.query_params:
+        raise HTTPException(422, "options go in the body, not in the address; see /openapi.json")
+
+
+async def json_body(request: Request, most_bytes: int = MOST_JSON_BYTES) -> bytes:
+    refuse_query(request)
+    body = b"".join([chunk async for chunk in limited(request, most_bytes)])
+    try:
+        # A shell redirection on Windows writes UTF-16.
+        return body.decode(json.detect_encoding(body)).encode()
+    except UnicodeError as error:
+        raise HTTPException(400, "the body is not JSON in UTF-8") from error
+
+
+def checked(model: type[M], data: bytes | dict[str, Any]) -> M:
+    """From JSON or from a form's fields."""
+    try:
+        return model.model_validate_json(data) if isinstance(data, bytes) else model.model_validate(data)
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors(include_input=False, include_url=False, include_context=False):
+            message = {
+                "extra_forbidden": f"unknown field; there are {', '.join(model.model_fields)}",
+                "string_pattern_mismatch": "is empty",
+            }.get(fault["type"], fault["msg"])
+            faults.append(f"{'.'.join(map(str, fault['loc']))[:100] or 'the body'}: {message}")
+        raise HTTPException(422, name_a_few(faults)) from error
 
 
 class _Parser(MultiPartParser):
