@@ -73,7 +73,7 @@ class Video:
 
     subject: int
     path: Path
-    content: bytes
+    content: bytes = field(repr=False)
     work: Work = field(default_factory=Work)
     sidecar: Path | None = None
     note: str | None = None

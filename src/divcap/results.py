@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 RESULT_FORMAT = 1
-# How every warning about blank frames ends.
-NOTHING_TO_DESCRIBE = "so there is nothing to describe"
+# The warnings of a result that is blank.
+BLACK = "every sampled frame is black, so there is nothing to describe"
+FEATURELESS = "every sampled frame is blank or noise, so there is nothing to describe"
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,8 @@ class CaptionSet:
     `min_score` is the bar that was in force when the set was made: a caption that scores less is doubtful.
     It is None if the model's scores were not fitted to truth labels. `trigger_words` stand before every
     caption. `corrections_key` ties the set to a person's corrections. `is_missing` is set by an export that
-    looked for the video and did not find it.
+    looked for the video and did not find it. `is_blank` says that the frames show nothing, so that any
+    caption is made up.
     """
 
     id: str
@@ -124,6 +126,7 @@ class CaptionSet:
     trigger_words: str = field(default="", compare=False)
     corrections_key: str | None = field(default=None, compare=False)
     is_missing: bool = field(default=False, compare=False)
+    is_blank: bool = field(default=False, compare=False)
 
     @property
     def is_accepted(self) -> bool:
@@ -140,11 +143,6 @@ class CaptionSet:
         if self.min_score is None or self.is_accepted or caption.is_typed:
             return False
         return caption.score < self.min_score
-
-    @property
-    def is_blank(self) -> bool:
-        """Whether the frames show nothing, so that any caption is made up."""
-        return any(warning.endswith(NOTHING_TO_DESCRIBE) for warning in self.warnings)
 
     def to_dict(self) -> dict[str, Any]:
         """The object written as one line of a `.jsonl` results file."""
@@ -174,6 +172,7 @@ class CaptionSet:
             "trigger_words": self.trigger_words or None,
             "corrections_key": self.corrections_key,
             "is_missing": self.is_missing or None,
+            "is_blank": self.is_blank or None,
         }
         speech = None if self.speech is None else _dicts(self.speech)
         picture = self.picture and self.picture.to_dict()

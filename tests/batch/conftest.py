@@ -34,7 +34,12 @@ class ChecksumCaptioner:
             raise KeyboardInterrupt
         self.seen.append(path.name)
         captions = tuple(Caption(f"{zlib.crc32(frames.pixels)} {rank}", 0.5) for rank in range(n))
-        facts = {"start": frames.start, "end": frames.end, "warnings": frames.warnings}
+        facts = {
+            "start": frames.start,
+            "end": frames.end,
+            "warnings": frames.warnings,
+            "is_blank": frames.is_blank,
+        }
         return CaptionSet(path.stem, str(path), self.signature(n, about), captions, **facts)
 
 

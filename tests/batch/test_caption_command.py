@@ -10,8 +10,8 @@ import pytest
 from clips import shot, write_clips, write_video
 
 from divcap.data import read_results
+from divcap.results import BLACK
 from divcap.video import finding, isolation
-from divcap.video.frames import BLACK
 
 pytestmark = pytest.mark.usefixtures("fake_model")
 

@@ -2,22 +2,23 @@ import shutil
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from report.result_files import result, write_results
 
 from divcap import Caption
-from divcap.data import read_annotations, read_results
+from divcap.data import corrections, read_annotations, read_results
 from divcap.data.corrections import Change, Corrections, corrections_file
 from divcap.errors import InputError
-from divcap.video.frames import BLACK
+from divcap.results import BLACK
 
 SPECIMEN = Path(__file__).parents[1] / "specimens" / "2" / "reviewed"
 
 
 def correct(file, line, text):
-    corrections, caption = Corrections(file), Caption(text, 1.0, extra={"corrected": True})
-    corrections.add(Change("editing", (replace(corrections.entry_for(line), captions=(caption,)),)))
+    store, caption = Corrections(file), Caption(text, 1.0, extra={"corrected": True})
+    store.add(Change("editing", (replace(store.entry_for(line), captions=(caption,)),)))
 
 
 def firsts(file):
@@ -60,8 +61,46 @@ def test_namesakes_and_copies_are_corrected_apart(tmp_path):
     assert firsts(file) == ["mine", "model", "model"]
 
 
+def test_finding_a_scene_s_correction_does_not_look_at_every_other(tmp_path, monkeypatch):
+    lines = [result("/a.mp4", "model", scene=n, start=2.0 * n, end=2.0 * n + 2) for n in range(2000)]
+    store = Corrections(file := write_results(tmp_path / "r.jsonl", lines))
+    entries = (replace(store.entry_for(r), captions=(Caption(str(r.scene), 1.0),)) for r in lines)
+    store.add(Change("editing", tuple(entries)))
+    monkeypatch.setattr(corrections, "is_same_span", compare := Mock(wraps=corrections.is_same_span))
+    assert firsts(file) == [str(n) for n in range(2000)] and compare.call_count <= 3 * len(lines)
+
+
+@pytest.mark.parametrize(
+    ("keep", "size", "cause"),
+    [
+        (False, 4096, "line 1: is damaged"),
+        (True, 4096, "line 2: is damaged"),
+        (True, 3 << 30, "over the limit"),
+    ],
+)
+def test_a_file_of_zeros_or_past_the_limit_is_refused(tmp_path, keep, size, cause):
+    correct(file := write_results(tmp_path / "r.jsonl", [line := result("/a.mp4", "model")]), line, "mine")
+    with corrections_file(file).open("r+b" if keep else "wb") as damaged:
+        damaged.truncate(size)
+    with pytest.raises(InputError, match=f"r.jsonl.corrections.*{cause}"):
+        read_results(file)
+
+
+def test_scenes_that_were_corrected_before_and_after_a_rename_all_count(tmp_path):
+    lines = [result("/new.mp4", "model", scene=n, start=n, end=n + 1.0, fingerprint="same") for n in (0, 1)]
+    store = Corrections(file := write_results(tmp_path / "r.jsonl", lines))
+    # Release 0.1.0 stored no keys.
+    for line in replace(lines[0], path="/old.mp4"), lines[1]:
+        store.add(
+            Change("editing", (replace(store.entry_for(line), key="", captions=(Caption("mine", 1),)),))
+        )
+    assert firsts(file) == ["mine", "mine"]
+
+
 def test_a_dark_clip_that_a_person_described_is_not_blank(tmp_path):
-    file = write_results(tmp_path / "r.jsonl", [line := result("/a.mp4", "model", warnings=(BLACK,))])
+    file = write_results(
+        tmp_path / "r.jsonl", [line := result("/a.mp4", "model", warnings=(BLACK,), is_blank=True)]
+    )
     assert read_results(file)[0].is_blank
     correct(file, line, "a candle goes out")
     assert not read_results(file)[0].is_blank

@@ -13,7 +13,7 @@ from pycocotools.coco import COCO
 from divcap import Caption, CaptionSet
 from divcap.data import read_annotations
 from divcap.export import render, with_prefix
-from divcap.video.frames import BLACK
+from divcap.results import BLACK
 
 
 def result(name, **fields):
@@ -36,7 +36,9 @@ def convert(divcap):
     "name", ["vtt", "srt", "musubi", "onetrainer", "diffusion-pipe", "videofolder", "musubi-jsonl"]
 )
 def test_a_blank_clip_gets_no_sidecar_cue_or_training_caption(convert, name):
-    run = convert([result("dog.mp4"), result("black.mp4", warnings=(BLACK,))], f"--format {name}")
+    run = convert(
+        [result("dog.mp4"), result("black.mp4", warnings=(BLACK,), is_blank=True)], f"--format {name}"
+    )
     written = run.out + "".join(
         file.name * ("mp4" not in file.name) + file.read_text() for file in Path("v").glob("[!.]*")
     )
@@ -51,7 +53,10 @@ def test_a_blank_clip_is_scored_but_not_learnt_from(divcap, name):
 
 
 def test_cues_are_on_the_player_s_clock_and_leave_out_blank_scenes(divcap):
-    scenes = [result("a.mp4", scene=0, offset=3.0), result("a.mp4", scene=1, warnings=(BLACK,))]
+    scenes = [
+        result("a.mp4", scene=0, offset=3.0),
+        result("a.mp4", scene=1, warnings=(BLACK,), is_blank=True),
+    ]
     assert render(scenes, "srt") == b"1\n00:00:03,000 --> 00:00:04,000\nabout a\n\n"
 
 
@@ -60,7 +65,7 @@ def test_a_conversion_that_leaves_everything_out_replaces_nothing(convert, why):
     results, name = {
         "clash": ([result("a.mp4"), result("a.mov")], "out.json"),
         "failed": ([result("a.mp4", error="empty")], "out.csv"),
-        "blank": ([result("a.mp4", warnings=(BLACK,))], "captions.json"),
+        "blank": ([result("a.mp4", warnings=(BLACK,), is_blank=True)], "captions.json"),
     }[why]
     Path(name).write_text("good")
     run = convert(results, f"-o {name} --overwrite")

@@ -5,12 +5,12 @@ file before it leaves the results, and stays there until a new line has inherite
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from divcap.data.corrections import Corrections
-from divcap.data.identity import Identity, is_same_span, pair_videos, scene_span
+from divcap.data.identity import Identity, is_in_place, is_same_span, pair_videos, scene_span
 from divcap.data.results import read_results
 from divcap.errors import InputError, name_a_few
 from divcap.export.common import name_of
@@ -79,7 +79,7 @@ class Inheritance:
         self.corrections = Corrections(results)
         self._set_aside = SetAside(results.with_name(results.name + SET_ASIDE_SUFFIX))
         self._passed_on: set[int] = set()
-        self.expect(())
+        self.expect((), lambda _: None)
 
     @property
     def is_waiting(self) -> bool:
@@ -96,9 +96,8 @@ class Inheritance:
         # An error says nothing of a video's content, so its fields go to whatever file has that path.
         self._set_aside.add(line if line.error is None else replace(line, fingerprint=None) for line in lines)
 
-    def expect(self, videos: Collection[str]) -> None:
+    def expect(self, videos: Collection[str], pictures_digest: Callable[[str], str | None]) -> None:
         """Name the videos that are still to be done. Their lines go to no copy of them."""
-        self._expected = videos
         self._lines = defaultdict[Identity, list[CaptionSet]](list)
         self._candidates = defaultdict[str, dict[Identity, None]](dict)
         self._predecessors: dict[Identity, list[CaptionSet]] = {}
@@ -107,6 +106,12 @@ class Inheritance:
             self._lines[identity].append(line)
             for name in _names(identity):
                 self._candidates[name][identity] = None
+        self._reserved = {
+            old
+            for old in self._lines
+            if old.places[0] in videos
+            and (is_in_place(old) or old.pictures_digest in (None, pictures_digest(old.places[0])))
+        }
 
     def pass_on(self, new: CaptionSet) -> CaptionSet:
         """`new` with the work on its video's earlier lines."""
@@ -132,7 +137,7 @@ class Inheritance:
             old: old
             for name in _names(identity)
             for old in self._candidates.get(name, ())
-            if old in self._lines and (old.places == identity.places or old.places[0] not in self._expected)
+            if old in self._lines and (old.places == identity.places or old not in self._reserved)
         }
         found = list(pair_videos(candidates, {identity: identity}).pairs)
         found = found or [

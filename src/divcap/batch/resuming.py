@@ -135,7 +135,7 @@ def resume(
         if inheritance:
             if stale or failed:
                 inheritance.keep(_with_work(filter(leaves, journal.results()), where, inheritance))
-            inheritance.expect({task.video for task in backlog.tasks})
+            inheritance.expect({task.video for task in backlog.tasks}, digest)
             may_change |= inheritance.is_waiting
         if may_change and not has_changes:
             has_changes = any(updated(line).to_dict() != line.to_dict() for line in journal.results())

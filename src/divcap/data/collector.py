@@ -23,7 +23,7 @@ from divcap.data.result_rows import check_format
 from divcap.data.row_numbers import RowNumbers
 from divcap.data.times import TimedCaption, has_start_column, timed_captions, unusable_time
 from divcap.errors import name_a_few
-from divcap.results import NOTHING_TO_DESCRIBE
+from divcap.storage.migrations import says_blank
 
 # Rows of one video that differ in one of these columns describe different footage, or are different systems'.
 _FOOTAGE_KEYS = ("clipid", "clipname", "segment", "start", "starttime")
@@ -90,7 +90,7 @@ class Collector:
             self._foreign_rows += 1
             return
         names = _names(row, layout)
-        is_blank = is_result and NOTHING_TO_DESCRIBE in str(row.get("warnings"))
+        is_blank = is_result and says_blank(row) is True
         if is_blank and self.need_captions and not self.predicted:
             self._blank[names[0]] = None
             return

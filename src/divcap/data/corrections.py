@@ -24,7 +24,7 @@ from divcap.data.locations import relative_path
 from divcap.data.result_rows import iter_rows
 from divcap.data.trigger_words import with_trigger_words
 from divcap.errors import InputError
-from divcap.results import NOTHING_TO_DESCRIBE, Caption, CaptionSet
+from divcap.results import BLACK, FEATURELESS, Caption, CaptionSet
 from divcap.storage.migrations import upgraded_change
 
 CORRECTIONS_FORMAT = 1
@@ -297,7 +297,8 @@ def corrected(result: CaptionSet, entry: Correction | None) -> CaptionSet:
         captions=entry.captions,
         signature=entry.signature,
         trigger_words=entry.trigger_words,
-        warnings=tuple(w for w in result.warnings if not (is_described and w.endswith(NOTHING_TO_DESCRIBE))),
+        is_blank=result.is_blank and not is_described,
+        warnings=tuple(w for w in result.warnings if not (is_described and w in (BLACK, FEATURELESS))),
         extra={**result.extra, "review": "accepted" if entry.accepted else "edited"},
     )
     return with_trigger_words(as_saved, result.trigger_words)

@@ -302,6 +302,7 @@ def _result(
         start=features.start,
         end=features.end,
         warnings=(*features.warnings, *description.notes),
+        is_blank=features.is_blank,
         picture=picture_of(appearance, features),
         **asdict(frames.timing) if frames and frames.timing else {},
     )

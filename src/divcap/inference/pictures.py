@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from divcap.results import NOTHING_TO_DESCRIBE, Picture
+from divcap.results import Picture
 from divcap.storage.streams import FrameFeatures, StreamInfo
 
 
@@ -10,8 +10,7 @@ def picture_of(stream: StreamInfo, features: FrameFeatures) -> Picture | None:
     """The direction of the mean of the frames' unit vectors. None for blank frames, and for an encoder other
     than SigLIP (the one with an int8 form), whose text side search could not run.
     """
-    is_blank = any(warning.endswith(NOTHING_TO_DESCRIBE) for warning in features.warnings)
-    if is_blank or not (stream.encoder and stream.has_int8):
+    if features.is_blank or not (stream.encoder and stream.has_int8):
         return None
     vector = _unit(_unit(features.values.astype(np.float32)).mean(0))
     return Picture(stream.encoder, stream.revision, stream.fingerprint, vector.astype("<f2").tobytes())

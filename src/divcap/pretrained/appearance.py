@@ -12,9 +12,10 @@ from divcap.pretrained.kernels import Backend
 from divcap.pretrained.loading import load_pretrained
 from divcap.pretrained.pixels import frame_spec_for, standardise
 from divcap.pretrained.siglip import ImageTower
+from divcap.results import FEATURELESS
 from divcap.storage.streams import FrameFeatures, StreamInfo
 from divcap.video import Frames
-from divcap.video.quality.blankness import FEATURELESS, is_blank, shows_something, thumbnails
+from divcap.video.quality.blankness import shows_something, thumbnails
 from divcap.video.quality.repeats import representative_frames
 
 # On a CPU, larger batches fall out of the cache and run slower.
@@ -44,15 +45,18 @@ class AppearanceEncoder:
         """
         cells = thumbnails(frames.pixels)
         kept, warnings = np.flatnonzero(shows_something(cells)), frames.warnings
+        is_blank = frames.is_blank or not len(kept)
+        if is_blank and not frames.is_blank:
+            warnings += (FEATURELESS,)
         if not len(kept):
-            kept, warnings = np.array([0]), warnings + (FEATURELESS,) * (not is_blank(warnings))
+            kept = np.array([0])
         sources = kept[representative_frames(cells[kept])] if self.stream.precision == "int8" else kept
         encoded, rows = np.unique(sources, return_inverse=True)
         pixels = standardise(frames.pixels[encoded], self.stream, self._device)
         batch_size = _FRAMES_PER_CPU_BATCH if self._device.type == "cpu" else len(pixels)
         values = torch.cat([self._tower(batch) for batch in pixels.split(batch_size)]).half().cpu().numpy()
         times = tuple(frames.times[index] for index in kept)
-        return FrameFeatures(values[rows], times, frames.start, frames.end, warnings)
+        return FrameFeatures(values[rows], times, frames.start, frames.end, warnings, is_blank=is_blank)
 
 
 def _transformers_tower(name: str, folder: Path, backend: Backend) -> Callable[[Tensor], Tensor]:

@@ -23,6 +23,7 @@ from divcap.data.locations import fingerprint, guess_moves, locate, relative_pat
 from divcap.errors import InputError
 from divcap.progress import SILENT, Progress
 from divcap.storage.files import write_atomically
+from divcap.storage.migrations import says_blank
 from divcap.storage.streams import Detections, FrameFeatures, StreamInfo
 from divcap.video import Timing
 
@@ -144,6 +145,7 @@ class FeatureStore:
             about |= {"pictures_digest": pictures_digest} if pictures_digest else {}
         for name, f in features.items():
             facts = {"times": f.times, "start": f.start, "end": f.end, "warnings": f.warnings}
+            facts |= {"is_blank": True} if f.is_blank else {}
             arrays = {name: f.values}
             if f.detections:
                 facts["labels"] = f.detections.labels  # type: ignore[assignment]
@@ -266,7 +268,9 @@ class FeatureStore:
                 labels = tuple(map(tuple, facts["labels"]))
                 detections = Detections(labels, tensors.get_tensor("scores"), tensors.get_tensor("boxes"))
             times, warnings = tuple(facts["times"]), tuple(facts["warnings"])
-            return FrameFeatures(values, times, facts["start"], facts["end"], warnings, detections)
+            return FrameFeatures(
+                values, times, facts["start"], facts["end"], warnings, detections, says_blank(facts)
+            )
 
     def _require_same_video(self, key: str, stream: str) -> None:
         with self._opened(key) as (_, video):

@@ -40,8 +40,8 @@ def model_files(name: str | Path, revision: str | None = None) -> Path:
     try:
         folder = _cached(repository, revision) or _download(repository, revision)
     except Exception as error:  # The hub client raises its own, its transport's and the system's errors.
-        if not asked and (folder := _cached(repository, None)):
-            return _mended(repository, folder)
+        if not asked and (held := _cached(repository, None)):
+            return _mended(repository, held)
         raise ModelError(
             f"cannot get the model '{name}': it is not a folder, not cached, and the hub did not supply it "
             f"({first_line(error)}). To work offline, download it elsewhere and give its local folder "

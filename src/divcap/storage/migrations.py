@@ -15,6 +15,9 @@ _BEFORE_ANY_VLM = "61ae64939c52"
 EARLIER_BUILT_IN_MODELS = (_BEFORE_ANY_VLM, "ce785b4324ad", "open")
 # Release 0.1.0 stored no bar with its checked results.
 _BAR_OF_EARLY_CHECKED_RESULTS = 0.8
+_BLANK_WARNING_END = "so there is nothing to describe"
+# What a training run was doing before its recipe had these keys. For the others that is their default.
+_BEFORE_THEIR_KEYS = {"hold_out_sources": False}
 _NETWORKS = re.compile(r"(?:^|\|)(?:model|precision|vlm):[^|]*")
 _TRIGGER_WORDS = re.compile(r'\|prefix:("(?:[^"\\]|\\["\\/bfnrtu])*")')
 # `check` once put a hash of every video's captions in each signature.
@@ -31,7 +34,13 @@ def upgraded_result(row: dict[str, Any]) -> dict[str, Any]:
         return row
     is_checked = "|vlm:" in signature
     row.setdefault("min_score", _BAR_OF_EARLY_CHECKED_RESULTS if is_checked else None)
-    return _with_trigger_words(row)
+    return _with_trigger_words(row | {"is_blank": says_blank(row)})
+
+
+def says_blank(row: Mapping[str, Any]) -> Any:
+    """Whether a stored result, or a stream's facts in a store, is blank. Once only a warning said so."""
+    stated = row.get("is_blank")
+    return _BLANK_WARNING_END in str(row.get("warnings")) if stated is None else stated
 
 
 def upgraded_change(row: Any) -> Any:
@@ -68,6 +77,19 @@ def may_lack_scenes(row: Mapping[str, Any]) -> bool:
     Early files do not count scenes. A video's were written at once, so only the last video can lack any.
     """
     return row.get("scene") is not None and row.get("scene_count") is None and row.get("error") is None
+
+
+def values_before_their_keys(
+    begun: Mapping[str, Any], keys: Collection[str], defaults: Mapping[str, Any]
+) -> dict[str, Any]:
+    """For those recipe `keys` that a run was `begun` without, the values by which it carries on as it was."""
+    before = {**defaults, **_BEFORE_THEIR_KEYS}
+    return {key: before[key] for key in keys if key not in begun}
+
+
+def values_before_retention(begun: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any] | None:
+    """For a fine-tuning run `begun` before it could be held near its start: its values of those `keys`."""
+    return None if "retention" in begun else {key: begun.get(key, 0.0) for key in keys}
 
 
 def early_receipt(journal: Path) -> tuple[Path, list[str]]:

@@ -114,6 +114,7 @@ class FrameFeatures:
     end: float | None = None
     warnings: tuple[str, ...] = ()
     detections: Detections | None = None
+    is_blank: bool = False
 
     def thinned(self, most: int) -> "FrameFeatures":
         """No more than `most` frames, evenly spread. For features made elsewhere."""

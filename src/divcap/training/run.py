@@ -12,6 +12,7 @@ from divcap.methods.folder import StoredModel, load_model, save_model
 from divcap.modules.network import Network
 from divcap.progress import SILENT, Progress
 from divcap.storage.checkpoint import CHECKPOINT, RunState, read_run_state, restore, save_checkpoint
+from divcap.storage.migrations import values_before_retention, values_before_their_keys
 from divcap.storage.model_folder import read_streams
 from divcap.storage.model_names import SETTINGS
 from divcap.text.concepts import Concepts
@@ -28,9 +29,6 @@ from divcap.training.recipe import Recipe, defaults
 from divcap.training.resuming import AGAIN, Outcome, earlier_run, locked
 from divcap.training.trainer import Trainer
 from divcap.training.validation import calibrate, compare, merit, output_entropy, validate
-
-# What a run was doing before it had these keys. For the others that is their default.
-_BEFORE_THEIR_KEYS = {"hold_out_sources": False}
 
 
 def train(
@@ -226,19 +224,14 @@ class _Run:
 
 
 def _as_begun(recipe: Recipe, earlier: RunState | None, start: StoredModel | None) -> Recipe:
-    """A new network has no start to be held near, nor has a run that was begun before there was a tether."""
+    """A run carries on with the recipe that it began with. A new network has no start to be held near."""
     if earlier and earlier.recipe.get("architecture") == recipe.model.architecture:
-        recipe = _without_newer_keys(recipe, earlier)
-    if start and earlier and "retention" not in earlier.recipe:
-        return recipe.changed(**{key: earlier.recipe.get(key, 0.0) for key in SHORT_RUN})
+        values = values_before_their_keys(earlier.recipe, recipe.flat().keys() - SHORT_RUN.keys(), defaults())
+        model, loss = recipe.model.changed(**values), recipe.loss.changed(**values)
+        recipe = recipe.changed(**values, model=model, loss=loss)
+    if start and earlier and (untethered := values_before_retention(earlier.recipe, SHORT_RUN)):
+        return recipe.changed(**untethered)
     return recipe if start else recipe.changed(retention=0.0)
-
-
-def _without_newer_keys(recipe: Recipe, earlier: RunState) -> Recipe:
-    """A run that an earlier release began carries on as it was, whatever its recipe has gained since."""
-    before, newer = defaults() | _BEFORE_THEIR_KEYS, recipe.flat().keys() - earlier.recipe.keys()
-    values = {key: before[key] for key in newer - SHORT_RUN.keys()}
-    return recipe.changed(**values, model=recipe.model.changed(**values), loss=recipe.loss.changed(**values))
 
 
 def _changed_keys(earlier: RunState, recipe: Recipe) -> list[str]:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from divcap.errors import UsageError
 
 DAMAGED = "the file is damaged or cut short; only what decodes was used"
-BLACK = "every sampled frame is black, so there is nothing to describe"
 # Frames a second of images, which have no clock of their own.
 IMAGE_RATE = 25
 
@@ -103,7 +102,8 @@ class Frames:
 
     `pixels` is (frames, height, width, 3), RGB and upright. All times are seconds from the video's first
     frame. `companions` answer those of the `FrameSpec`. `timing` is None for images that came without a
-    file. `scene_count` is how many scenes the video was split into, if this is one of them.
+    file. `scene_count` is how many scenes the video was split into, if this is one of them. `is_blank`
+    says that the frames are black, or hold only what a decoder makes of damage.
     """
 
     pixels: NDArray[np.uint8]
@@ -114,6 +114,7 @@ class Frames:
     companions: tuple["Frames", ...] = ()
     timing: Timing | None = None
     scene_count: int | None = None
+    is_blank: bool = False
 
     @property
     def nbytes(self) -> int:

@@ -34,14 +34,31 @@ def receive(pipe: IO[bytes]) -> dict[str, Any]:
 def _describe(frames: Frames) -> list[Any]:
     timing = frames.timing and asdict(frames.timing)
     shape = frames.pixels.shape
-    return [shape, frames.times, frames.start, frames.end, frames.warnings, timing, frames.scene_count]
+    return [
+        shape,
+        frames.times,
+        frames.start,
+        frames.end,
+        frames.warnings,
+        timing,
+        frames.scene_count,
+        frames.is_blank,
+    ]
 
 
 def _receive_frames(pipe: IO[bytes], about: list[Any]) -> Frames:
-    shape, times, start, end, warnings, timing, scene_count = about
+    shape, times, start, end, warnings, timing, scene_count, is_blank = about
     pixels = np.empty(shape, np.uint8)
     if pipe.readinto(pixels.data) != pixels.size:  # type: ignore[attr-defined]
         raise EOFError
     return Frames(
-        pixels, tuple(times), start, end, tuple(warnings), (), timing and Timing(**timing), scene_count
+        pixels,
+        tuple(times),
+        start,
+        end,
+        tuple(warnings),
+        (),
+        timing and Timing(**timing),
+        scene_count,
+        is_blank,
     )

@@ -27,7 +27,7 @@ from server.serving import TOKEN
 
 from divcap import Caption, Concept
 from divcap.data import read_results
-from divcap.results import NOTHING_TO_DESCRIBE, Utterance
+from divcap.results import Utterance
 
 
 def cues_of(subtitles):
@@ -158,7 +158,7 @@ def test_leaving_while_uploads_wait_asks_first(page, open_review, fake, tmp_path
 
 
 def test_a_download_is_never_empty_and_says_what_it_leaves_out(page, open_review, tmp_path):
-    dark = result("/v/dark.mp4", "A night.", warnings=(f"it is black, {NOTHING_TO_DESCRIBE}",))
+    dark = result("/v/dark.mp4", "A night.", warnings=("it is black",), is_blank=True)
     captions = (Caption("A wolf.", 0.3), Caption("A dog.", 0.9), Caption("A lawn.", 0.9))
     dog = replace(result("/v/dog.mp4", min_score=0.8), captions=captions)
     lines = [dark, dog, result("/v/sub/cat.mp4", "A cat."), result("/v/sub/cat.mov", "A kitten.")]

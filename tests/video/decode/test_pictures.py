@@ -4,8 +4,8 @@ import pytest
 from clips import numbered, numbers_in, shot, write_video
 from PIL import Image, ImageOps
 
+from divcap.results import BLACK
 from divcap.video import FrameSpec, sample_frames
-from divcap.video.frames import BLACK
 
 SPEC = FrameSpec(2, 32, 32)
 LOSSLESS = {"pix_fmt": "yuv444p", "options": {"crf": "0"}}

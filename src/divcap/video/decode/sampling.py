@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from divcap.errors import UsageError, VideoError
+from divcap.results import BLACK, FEATURELESS
 from divcap.video.decode.container import Container
 from divcap.video.decode.decoding import decode_all, decode_some, nearest_packet, sample_packets
 from divcap.video.decode.image_formats import pillow_format, read_head
@@ -30,8 +31,8 @@ from divcap.video.decode.timeline import (
     index_around,
     is_long,
 )
-from divcap.video.frames import BLACK, DAMAGED, Frames, FrameSpec, Timing, time_range
-from divcap.video.quality.blankness import FEATURELESS, is_black, is_lost
+from divcap.video.frames import DAMAGED, Frames, FrameSpec, Timing, time_range
+from divcap.video.quality.blankness import is_black, is_lost
 
 _SALVAGED_PACKETS = 5000
 _MOST_THREADS = 4
@@ -188,11 +189,12 @@ class Video:
         bounds, parts = (round(start, 6), round(min(end, length), 6)), []
         for each in pictures:
             pixels = np.stack([picture for _, picture in each])
-            warnings = (DAMAGED,) * damaged + (BLACK,) * is_black(pixels)
-            warnings += (FEATURELESS,) * (damaged and is_lost(pixels))
+            faults = {DAMAGED: damaged, BLACK: is_black(pixels), FEATURELESS: damaged and is_lost(pixels)}
+            warnings = tuple(warning for warning, applies in faults.items() if applies)
+            is_blank = bool(faults[BLACK] or faults[FEATURELESS])
             # Where a container stamps packets in decoding order, only the decoder's order is the shown one.
             times = tuple(sorted(round(time - self.first, 6) for time, _ in each))
-            parts.append(Frames(pixels, times, *bounds, warnings, timing=self.timing))
+            parts.append(Frames(pixels, times, *bounds, warnings, timing=self.timing, is_blank=is_blank))
         return replace(parts[0], companions=tuple(parts[1:]))
 
     def _bounds(self, start: float, end: float) -> tuple[float, float]:

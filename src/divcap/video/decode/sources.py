@@ -12,10 +12,11 @@ import numpy as np
 from PIL import Image
 
 from divcap.errors import UsageError
+from divcap.results import BLACK
 from divcap.video.decode.images import frame_of
 from divcap.video.decode.pictures import FrameConverter
 from divcap.video.decode.sampling import sample_frames
-from divcap.video.frames import BLACK, IMAGE_RATE, Frames, FrameSpec
+from divcap.video.frames import IMAGE_RATE, Frames, FrameSpec
 from divcap.video.quality.blankness import is_black
 
 Images = Image.Image | np.ndarray | Iterable[Image.Image | np.ndarray]
@@ -49,7 +50,8 @@ def frames_from_images(images: Images, spec: FrameSpec) -> Frames:
         convert = FrameConverter(spec)
         pixels = np.stack([convert(read(number)) for number in numbers])
         times = tuple(number / IMAGE_RATE for number in numbers)
-        return Frames(pixels, times, 0.0, count / IMAGE_RATE, (BLACK,) * is_black(pixels))
+        frames = Frames(pixels, times, 0.0, count / IMAGE_RATE)
+        return replace(frames, warnings=(BLACK,), is_blank=True) if is_black(pixels) else frames
 
     return replace(sample(spec), companions=tuple(map(sample, spec.companions)))
 

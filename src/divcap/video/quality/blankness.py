@@ -1,13 +1,7 @@
 """Telling frames that show something from plain colour and noise, which an encoder describes confidently."""
 
-from collections.abc import Collection
-
 import numpy as np
 from numpy.typing import NDArray
-
-from divcap.video.frames import BLACK
-
-FEATURELESS = "every sampled frame is blank or noise, so there is nothing to describe"
 
 _GRID = 28
 _BLACK_LEVEL = 20
@@ -20,11 +14,6 @@ _FILLS = np.array([(130, 130, 130), (0, 135, 0)], np.float32)
 # In levels of 255: how far a cell, and on average a frame, may lie from a fill and still count as it.
 _FILL_CELL_DISTANCE, _FILL_FRAME_DISTANCE = 24, 7
 _LOST_SHARE = 0.75
-
-
-def is_blank(warnings: Collection[str]) -> bool:
-    """Whether the frames or captions that have these warnings show nothing."""
-    return BLACK in warnings or FEATURELESS in warnings
 
 
 def is_black(pixels: NDArray[np.uint8]) -> bool:
