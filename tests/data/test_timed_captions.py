@@ -82,6 +82,8 @@ def test_each_caption_keeps_its_span(saved, layout):
         ("id,start_frame,end_frame,caption\nv1,0,50,a b\n", {None: ("a b",)}, "'start_frame' was not used"),
         ("id,start,end,caption\nv1,5,2,a b\nv1,0,1,c d\n", {(0, 1): ("c d",)}, "do not end after they start"),
         ("id,url,start,end,caption\nv1,x,137,149,a b\n", {None: ("a b",)}, "its place in its source"),
+        ("id,start,end,caption\nv1,,2,a b\n", {None: ("a b",)}, "'end' was not used"),
+        ("id;start;end;caption\nv1;0E+00;1\xa0200,5;a b\n", {(0, 1200.5): ("a b",)}, ""),
         ("id,from,to,caption\nv1,2024-01-05,Bob,a b\n", {None: ("a b",)}, ""),
         ("id,start,end,caption\nv1,0,1,a b\nv1,,,c d\n", {None: ("c d",), (0, 1): ("a b",)}, ""),
     ],

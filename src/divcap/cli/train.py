@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from divcap.cli import batch_options as shared
+from divcap.cli import column_options as columns
 from divcap.cli import training_options as data
 from divcap.cli.console import ConsoleProgress
 
@@ -23,6 +24,7 @@ def train(
     videos: data.Videos = None,
     features: data.Features = None,
     text: data.Text = None,
+    sidecars: columns.Sidecars = None,
     settings: data.Settings = None,
     start: Annotated[
         str | None, typer.Option("--from", metavar="NAME|DIR", help="Fine-tune this model, such as default.")
@@ -32,11 +34,12 @@ def train(
 ) -> None:
     """Train a captioner on your videos and pictures. The same command carries on after an interruption."""
     data.require_one_source(videos, features)
+    from divcap.data import named_columns
     from divcap.training import api, diagnosis
     from divcap.training.recipe import parse_overrides
 
     progress = ConsoleProgress()
-    with shared.interruptible(progress, is_saved=True):
+    with shared.interruptible(progress, is_saved=True), named_columns(sidecars=sidecars):
         outcome = api.train(
             captions,
             output,

@@ -11,9 +11,9 @@ _PREFIXES = {"start": ("start", "begin", "from", "in"), "end": ("end", "stop", "
 _UNITS = ("", "time", "timestamp", "s", "sec", "secs", "seconds", "ms", "timems", "frame")
 _NAMES = {side: [word + unit for word in words for unit in _UNITS] for side, words in _PREFIXES.items()}
 _PAIR_NAMES = ("timestamps", "timestamp", "segments", "segment", "spans", "span", "times", "time")
-_NUMBER = r"\d+(?:[.,]\d+)?"
-_TIME = re.compile(rf"(?:(?:(\d+):)?(\d+):)?({_NUMBER}) ?(?:s|secs?)?")
-_LIKE_A_TIME = re.compile(r"-?\d[\d:;.,]* ?[A-Za-z]{0,4}")
+_NUMBER = r"\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?"
+_TIME = re.compile(rf"(?:(?:(\d+):)?(\d+):)?({_NUMBER})(?:s|secs?)?")
+_LIKE_A_TIME = re.compile(r"-?\d[\d:;.,\s]*(?:[A-Za-z]{0,4}|[eE][-+]?\d+)")
 _RANGE = re.compile(r"(\d[\d:.,]*) ?s? *(?:-->|[-\u2013]|to) *(\d[\d:.,]*) ?s?")
 _IN_MILLISECONDS = re.compile(r"(?:[\W_]ms|Ms|milli\w*)\W*$")
 
@@ -35,10 +35,10 @@ def timed_captions(row: dict[str, Any], layout: Layout) -> list[TimedCaption]:
 
 
 def unusable_time(row: dict[str, Any], layout: Layout) -> str | None:
-    """The column of a start that is given in frames, or without an end."""
-    start = _key(row, layout, _NAMES["start"])
-    is_time = start and _TIME.fullmatch(str(row[start]).strip())
-    return start if is_time and not _spans(row, layout) else None
+    """The column of a start or an end that is given in frames, or without the other."""
+    key = _key(row, layout, _NAMES["start"] + _NAMES["end"])
+    is_time = key and _LIKE_A_TIME.fullmatch(str(row[key]))
+    return key if is_time and not _spans(row, layout) else None
 
 
 def has_start_column(layout: Layout) -> bool:
@@ -96,7 +96,7 @@ def _seconds(value: Any, key: str = "a time") -> float:
     if type(value) in (int, float) and abs(value) < 1e12:
         # Models that find events start some a little before the video does.
         seconds = max(value, 0.0)
-    elif isinstance(value, str) and (found := _TIME.fullmatch(value.strip(" '\""))):
+    elif isinstance(value, str) and (found := _TIME.fullmatch(re.sub(r"[\s'\"]", "", value))):
         hours, minutes, rest = (float(part.replace(",", ".")) for part in found.groups("0"))
         seconds = 3600 * hours + 60 * minutes + rest
     if not math.isfinite(seconds):
