@@ -10,10 +10,13 @@ import pytest
 from clips import remux
 from studio import KILLED, Studio, best, lines, set_as_trained, texts_in
 
+from divcap import Caption, CaptionSet
 from divcap.data import read_results
 from divcap.data.corrections import Corrections
+from divcap.server.review.workspace import Workspace
 from divcap.storage.ownership import digest_of
 
+SPECIMENS = Path(__file__).parents[1] / "specimens"
 RESULTS, MANIFEST = "r.jsonl", "set/manifest.jsonl"
 CAPTION, CLIPS = f"caption v -n 2 -o {RESULTS}", "clips v -o set --keep blurred"
 
@@ -114,16 +117,16 @@ def test_work_on_a_replaced_video_waits_for_it_and_never_goes_to_the_new_one(stu
     assert (bests()["back"], lines(RESULTS)[-1].extra) == ("mine", {"take": 7})
 
 
-def test_a_copy_s_review_does_not_replace_a_correction(studio):
-    shutil.copy("v/001.mp4", "v/001 (2).mp4")
-    ok(studio, CAPTION)
-    copy, original, *_ = lines(RESULTS)
-    studio.correct(RESULTS, original, "mine")
-    studio.correct(RESULTS, copy, accept=True)
-    # As the page closes an upload.
-    Path(copy.path).unlink()
-    Path(RESULTS).write_text(Path(RESULTS).read_text().partition("\n")[2])
-    assert bests()["001"] == "mine"
+def test_closing_an_accepted_copy_does_not_replace_a_correction(studio):
+    uploads = Workspace(studio.root)
+    results = [CaptionSet("", None, "s", (Caption("the model's", 0.9),))]
+    first, second = (uploads.add(Path(shutil.copy("v/001.mp4", "upload")), name, results) for name in "ab")
+    studio.correct(uploads.path, first.original, "mine")
+    studio.correct(uploads.path, second.original, accept=True)
+    uploads.close(second)
+    assert (
+        [best(clip.result) for clip in uploads.clips] == [*map(best, read_results(uploads.path))] == ["mine"]
+    )
 
 
 def test_a_correction_stays_with_its_video_when_a_copy_takes_the_old_name(studio):
@@ -430,3 +433,24 @@ def test_the_work_on_a_shot_returns_with_its_length(studio):
     assert "mine" not in trained()
     ok(studio, f"{CLIPS} --overwrite")
     assert (trained()[0], lines(MANIFEST)[0].extra["take"]) == ("mine", 7)
+
+
+# What releases have stored.
+
+
+@pytest.mark.parametrize("version", ["2", "3"])
+def test_a_stored_library_and_its_set_open_whole(studio, version):
+    """The first video of each is corrected, and the second dropped. The third clip's `.txt` is edited."""
+    shutil.rmtree("v")
+    shutil.copytree(SPECIMENS / version / "library", ".", dirs_exist_ok=True)
+    if version == "3":
+        Path("away.mp4").replace("v/004.mp4")
+    ok(studio, f"{CLIPS} --prefix new")
+    assert trained() == ["new typed in the page", "new typed by hand", "new subject 4 take 0"]
+    studio.undo(MANIFEST, lines(MANIFEST)[1], 2)
+    ok(studio, f"convert {MANIFEST} --format musubi")
+    assert trained()[1] == "new subject 2 take 0" and not studio.model.seen
+    ok(studio, f"caption v -n 1 -o {RESULTS} --prefix ohwx")
+    ok(studio, f"convert {RESULTS} --format musubi --prefix new --overwrite")
+    last = "new set aside" if version == "3" else "new subject 4 take 0"
+    assert texts_in("v") == {"001": "new typed in the page", "003": "new subject 3 take 0", "004": last}
