@@ -393,6 +393,12 @@ def test_a_damaged_clip_is_cut_again(studio, spoil, is_old):
     assert clip.read_bytes() == whole and trained()[0] == "mine"
 
 
+def test_clips_stay_while_their_footage_cannot_be_read(studio):
+    ok(studio, CLIPS)
+    Path("v/002.mp4").write_bytes(b"")
+    assert studio.run(CLIPS).status == 1 and len(trained()) == 3
+
+
 def test_a_clip_that_a_person_has_replaced_is_theirs(studio):
     ok(studio, CLIPS)
     studio.add(clip := Path(lines(MANIFEST)[0].path), 4)

@@ -36,6 +36,7 @@ from divcap.export.training_set import (
     SetFolder,
     SetSummary,
     clip_name,
+    is_clip,
     is_manifest,
 )
 from divcap.progress import SILENT, Progress
@@ -139,10 +140,10 @@ class TrainingSet:
         self.shots = [shot for shot in self.shots if shot.is_cut or shot.earlier_clip or shot.has_footage()]
         choose(self.shots, self._options)
 
-    def _link(self, earlier: list[CaptionSet]) -> None:
+    def _link(self, earlier: list[CaptionSet]) -> list[CaptionSet]:
         corrections = Corrections(self._set.manifest)
         corrections.match(earlier)
-        link(self.shots, [*earlier, *self._set_aside.lines], corrections)
+        return link(self.shots, [*earlier, *self._set_aside.lines], corrections)
 
     def _named(self, found: list[CaptionSet]) -> list[Shot]:
         # A clip keeps its name when its footage is renamed.
@@ -184,8 +185,11 @@ class TrainingSet:
         prefix: str,
         selection: Selection,
     ) -> SetSummary:
-        self._link(earlier)
-        lines, passed_on = [], set()
+        # Clips stay though their footage has no shots now, as when a run was killed while finding them again.
+        unmeasured = set(map(id, self._link(earlier)))
+        staying = [line for line in earlier if id(line) in unmeasured and is_clip(line)]
+        lines = [with_trigger_words(line, prefix) for line in staying]
+        passed_on = set(map(id, staying))
         for shot in self.shots:
             lines.append(line := _line(shot, captioned.get(str(shot.clip)), prefix))
             passed_on |= {id(old) for old in shot.earlier if holds_work_of(old, line, _OUR_FIELDS)}

@@ -13,8 +13,11 @@ from divcap.export.training_set import is_clip, shot_of
 from divcap.results import CaptionSet
 
 
-def link(shots: Sequence[Shot], lines: Sequence[CaptionSet], corrections: Corrections) -> None:
-    """Set each shot's `earlier` lines, newest first, and what a person has decided of it."""
+def link(shots: Sequence[Shot], lines: Sequence[CaptionSet], corrections: Corrections) -> list[CaptionSet]:
+    """Set each shot's `earlier` lines, newest first, and what a person has decided of it.
+
+    Returns the lines of footage that none of `shots` is from, and that none has taken the place of.
+    """
     of_footage = defaultdict[Identity, list[Shot]](list)
     for shot in shots:
         shot.earlier = []
@@ -38,6 +41,7 @@ def link(shots: Sequence[Shot], lines: Sequence[CaptionSet], corrections: Correc
         measured = [(shot.span, shot.found.extra["measures"]) for shot in shots]
         if shots and all((_span(line), line.extra["shot"].get("measures")) in measured for line in lines):
             _link_spans(shots, lines, corrections, is_first_round=False)
+    return [line for source, lines in left.items() if source.places not in at_place for line in lines]
 
 
 def _link_spans(
