@@ -37,9 +37,9 @@ def caption(model: Path, store: FeatureStore, records: list[Record]) -> dict[str
 def show(label: str, old: dict[str, list[str]], new: dict[str, list[str]], records: list[Record]) -> None:
     scored = evaluate(new, {record.id: record.captions for record in records}, meteor=False, baseline=old)
     after, change = scored["mean"]["cider"], scored.difference()["mean"]["cider"]
-    before, (low, high) = after - change["value"], change["interval"]
+    before = after - change["value"]
     print(f"{label}, {len(records)} clips: mean CIDEr {before:.1f} to {after:.1f}", end=" ")
-    print(f"({after / before:.0%}), change [{low:+.1f}, {high:+.1f}]", flush=True)
+    print(f"({after / before:.0%}), p = {change['p']:.3f}", flush=True)
 
 
 def main() -> None:

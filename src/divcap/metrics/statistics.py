@@ -95,7 +95,7 @@ def p_values(ours: Mapping[Key, Statistic], theirs: Mapping[Key, Statistic]) -> 
             observed = abs(one.overall() - other.overall())
             # A swap that leaves a score undefined is not smaller, which errs towards a larger p.
             is_smaller = 100 * np.abs(swapped) < observed - _ROUNDING
-            as_large[key] += np.count_nonzero(~is_smaller)
+            as_large[key] += int(np.count_nonzero(~is_smaller))
     return {key: float(count / tried) for key, count in as_large.items()}
 
 
