@@ -51,6 +51,7 @@ def tiny_vlm(tmp_path_factory):
 class ScriptedVlm:
     """`says` has a reply for each phrase that a prompt may hold. It denies any claim with a `false` word."""
 
+    fingerprint = "scripted"
     identity = "scripted"
     videos_at_once = 2
 

@@ -94,10 +94,10 @@ class CaptionSet:
     `pictures_digest` covers its pictures alone, and so stays the same when the file is retagged or remuxed.
 
     `min_score` is the bar that was in force when the set was made: a caption that scores less is doubtful.
-    It is None if the model's scores were not fitted to truth labels. `trigger_words` stand before every
+    It is None if no VLM or truth labels stand behind the scores. `trigger_words` stand before every
     caption. `corrections_key` ties the set to a person's corrections. `is_missing` is set by an export that
     looked for the video and did not find it. `is_blank` says that the frames show nothing, so that any
-    caption is made up.
+    caption is made up. `is_uncalibrated` says that the scores are another VLM's own confidence.
     """
 
     id: str
@@ -127,6 +127,7 @@ class CaptionSet:
     corrections_key: str | None = field(default=None, compare=False)
     is_missing: bool = field(default=False, compare=False)
     is_blank: bool = field(default=False, compare=False)
+    is_uncalibrated: bool = field(default=False, compare=False, kw_only=True)
 
     @property
     def is_accepted(self) -> bool:
@@ -172,6 +173,7 @@ class CaptionSet:
             "trigger_words": self.trigger_words or None,
             "corrections_key": self.corrections_key,
             "is_missing": self.is_missing or None,
+            "is_uncalibrated": self.is_uncalibrated or None,
             "is_blank": self.is_blank or None,
         }
         speech = None if self.speech is None else _dicts(self.speech)

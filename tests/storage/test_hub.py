@@ -5,6 +5,7 @@ import re
 import shutil
 from fnmatch import fnmatch
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -19,7 +20,10 @@ COMMIT, OTHER = "a1" * 20, "b2" * 20
 def cache(tmp_path, monkeypatch):
     """Puts a folder into an empty hub cache. A download gives the folder `downloaded`."""
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: tmp_path / "downloaded")
+    monkeypatch.setattr(
+        "huggingface_hub.snapshot_download",
+        lambda *_, dry_run=False, **__: [] if dry_run else tmp_path / "downloaded",
+    )
 
     def add(folder, name="someone/tiny", commit=COMMIT, is_main=True):
         repository = tmp_path / "hub" / f"models--{name.replace('/', '--')}"
@@ -90,22 +94,28 @@ def test_an_interrupted_download_is_carried_on(cache, tmp_path, config, needed, 
 
 
 @pytest.mark.parametrize("weights", [["model.safetensors"], ["part-1.safetensors", "part-2.safetensors"]])
-def test_one_copy_of_the_weights_is_downloaded(cache, tmp_path, monkeypatch, weights):
-    copies = ["model.safetensors", "model.fp32-00001-of-00002.safetensors", "onnx/model.safetensors", "a.bin"]
+def test_one_copy_of_the_weights_is_downloaded_after_its_size_is_told(
+    cache, tmp_path, monkeypatch, caplog, weights
+):
+    copies = ["model.safetensors", "model.fp32-00001-of-00002.safetensors", "onnx/model.safetensors", "a.py"]
     index = ["model.safetensors.index.json"] if len(weights) > 1 else []
-    held = ["config.json", "model.safetensors.index.fp32.json", *index, *weights, *copies]
+    held = ["a.bin", "config.json", "model.safetensors.index.fp32.json", *index, *weights, *copies]
     (folder := tmp_path / "snapshot").mkdir()
 
-    def download(repository, revision, allow_patterns):
-        for name in held:
-            if any(fnmatch(name, pattern) for pattern in allow_patterns):
-                (folder / name.replace("/", "-")).write_text(
-                    json.dumps({"weight_map": dict(enumerate(weights))})
-                )
+    def download(repository, revision, allow_patterns, dry_run=False, **_):
+        names = {name for name in held if any(fnmatch(name, pattern) for pattern in allow_patterns)}
+        if dry_run:
+            return [SimpleNamespace(file_size=10**9, will_download=True) for _ in names]
+        if weights[0] in names:
+            assert caplog.messages == [f"downloading someone/whisper ({len(weights)}.0 GB), once"]
+        for name in names:
+            (folder / name.replace("/", "-")).write_text(json.dumps({"weight_map": dict(enumerate(weights))}))
         return folder
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     assert sorted(f.name for f in model_files("someone/whisper").iterdir() if f.suffix != ".json") == weights
+    caplog.clear()
+    assert (model_files("someone/whisper", with_code=True) / "a.py").exists()
 
 
 def test_a_divcap_model_from_the_hub_loads_without_a_download(cache, tiny_model):

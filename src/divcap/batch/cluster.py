@@ -14,7 +14,7 @@ from unittest import mock
 
 from divcap.batch.workers import Identity, JobFactory, LocalWorker, Setup
 from divcap.errors import DivcapError, UsageError
-from divcap.storage.model_names import portable_name
+from divcap.storage.model_names import portable_name, portable_vlm_name
 from divcap.video.loop import Event, Outcome, Video, run_job
 
 _CORES_PER_WORKER = 2
@@ -61,7 +61,8 @@ class RayWorker(Generic[Identity, Video, Outcome]):
             setup,
             model=portable_name(setup.model),
             encoder=_absolute(setup.encoder),
-            vlm=_absolute(setup.vlm),
+            vlm=portable_vlm_name(setup.vlm),
+            calibration=_absolute(setup.calibration),
         )
         self._ray = _connect(address)
         nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]

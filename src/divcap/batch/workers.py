@@ -67,6 +67,7 @@ class Setup:
     prompt: str = ""
     min_score: float | None = None
     frames: int | None = None
+    calibration: str | None = None
 
     @property
     def has_vlm(self) -> bool:
@@ -89,6 +90,7 @@ class Setup:
             prompt=self.prompt,
             min_score=self.min_score,
             frames=self.frames,
+            calibration=self.calibration,
             progress=progress,
         )
 

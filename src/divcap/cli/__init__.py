@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from divcap.cli.attention import attention
+from divcap.cli.calibrate import calibrate
 from divcap.cli.caption import caption
 from divcap.cli.check import check
 from divcap.cli.clips import clips
@@ -44,7 +45,7 @@ def _describe(
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Everyday": [caption, check, search, clips, serve, report, convert],
-    "Your own model": [train, evaluate, extract, import_],
+    "Your own model": [train, evaluate, calibrate, extract, import_],
     "Research": [experiment, attention],
 }
 for _panel, _commands in _COMMANDS.items():

@@ -53,8 +53,15 @@ IncludeMissing = Annotated[
 ]
 _MODEL_HELP = "default (checked; also named open), fast (no VLM, less true), or a trained model."
 Model = Annotated[str | None, typer.Option(metavar="NAME|DIR", help=_MODEL_HELP)]
-_VLM_HELP = "Another SmolVLM checkpoint, or an OpenAI-compatible server (URL#model; key in DIVCAP_VLM_KEY)."
+_VLM_HELP = "Any VLM on the hub or in a folder, or an OpenAI-compatible server (URL#model)."
 Vlm = Annotated[str | None, typer.Option(metavar="NAME|DIR|URL", help=_VLM_HELP)]
+VlmFrames = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Frames of each video that the VLM sees.", show_default="the model's own"),
+]
+CalibrationFile = Annotated[
+    str | None, typer.Option(metavar="FILE", help="From `divcap calibrate`, for the scores of --vlm.")
+]
 Long = Annotated[bool, typer.Option("--long", help="Paragraphs of up to 80 words, for training sets.")]
 Prompt = Annotated[str, typer.Option(metavar="TEXT", help="An instruction for the VLM.")]
 _MIN_SCORE_HELP = "Leave out captions that score less; 0 fills the set."

@@ -32,6 +32,8 @@ def caption(
     ] = None,
     model: shared.Model = None,
     vlm: shared.Vlm = None,
+    frames: shared.VlmFrames = None,
+    calibration: shared.CalibrationFile = None,
     long: shared.Long = False,
     prompt: shared.Prompt = "",
     min_score: shared.MinScore = None,
@@ -84,6 +86,7 @@ def caption(
     spec = _scene_spec(scenes, shortest=min_scene, longest=max_scene, sensitivity=sensitivity)
     options = CaptionOptions(n or (1 if long else 5), tuple(about or ()), spec, prefix)
     for_vlm = {"vlm": vlm, "long": long, "prompt": prompt, "min_score": min_score}
+    for_vlm |= {"frames": frames, "calibration": calibration}
     setup = shared.make_setup(model, encoder, device, precision, time_limit, engine, ray_address, **for_vlm)
     if (split or id_column) and not only:
         raise UsageError(f"{'--split' if split else '--id-column'} needs --only FILE, which lists the videos")

@@ -18,6 +18,8 @@ def check(
     split: Annotated[str | None, typer.Option(metavar="NAME", help="Only train, val or test.")] = None,
     model: shared.Model = None,
     vlm: shared.Vlm = None,
+    frames: shared.VlmFrames = None,
+    calibration: shared.CalibrationFile = None,
     encoder: shared.LocalEncoder = None,
     id_column: columns.IdColumn = None,
     caption_columns: columns.CaptionColumns = None,
@@ -40,7 +42,8 @@ def check(
 
     progress = ConsoleProgress()
     form = choose_format(format_name, Path(output) if output else None)
-    setup = shared.make_setup(model, encoder, device, precision, time_limit, engine, ray_address, vlm=vlm)
+    for_vlm = {"vlm": vlm, "frames": frames, "calibration": calibration}
+    setup = shared.make_setup(model, encoder, device, precision, time_limit, engine, ray_address, **for_vlm)
     with named_columns(id_column, caption_columns, required_in=captions, sidecars=sidecars):
         texts = checking.captions_by_video(
             captions, shared.gather_videos([videos], progress), split, progress

@@ -37,6 +37,8 @@ def clips(
     n: Annotated[int, typer.Option("-n", min=1, metavar="N", help="Captions for each clip.")] = 1,
     model: shared.Model = None,
     vlm: shared.Vlm = None,
+    frames: shared.VlmFrames = None,
+    calibration: shared.CalibrationFile = None,
     long: Annotated[
         bool | None,
         typer.Option("--long/--short", help="Paragraphs, or sentences.", show_default="long, given a VLM"),
@@ -85,7 +87,9 @@ def clips(
     progress, passed_over = ConsoleProgress(), Counter[str]()
     options = ClipOptions(min_length, max_length, sensitivity, _rate(fps), _size(size), frozenset(keep or ()))
     setup = shared.make_setup(model, encoder, device, precision, time_limit, engine, ray_address)
-    setup = replace(setup, vlm=vlm, prompt=prompt, min_score=min_score)
+    setup = replace(
+        setup, vlm=vlm, frames=frames, calibration=calibration, prompt=prompt, min_score=min_score
+    )
     setup = replace(setup, long=setup.has_vlm if long is None else long)
     videos = shared.gather_videos(paths, progress, passed_over)
     captioning = partial(Captioning, options=CaptionOptions(n), progress=progress)

@@ -28,7 +28,7 @@ _CAPTION_KEYS = {field.name for field in fields(Caption)} - {"extra"}
 _LATER_KEYS = {"speech", "picture", "frame_rate", "timecode", "offset", "scene_count", "fingerprint"}
 _LATER_KEYS |= {"video_seconds", "sound_channels", "rate_varies"}
 _LATER_KEYS |= {"doubtful", "slot_concepts", "min_score", "pictures_digest"}
-_LATER_KEYS |= {"trigger_words", "corrections_key", "is_missing", "is_blank"}
+_LATER_KEYS |= {"trigger_words", "corrections_key", "is_missing", "is_blank", "is_uncalibrated"}
 
 
 def iter_rows(

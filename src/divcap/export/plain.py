@@ -15,6 +15,8 @@ def write_text(results: Iterable[CaptionSet], folder: Path) -> Iterator[bytes]:
         title = one_line(name_of(result).removeprefix(f"{folder}/"))
         if result.scene is not None:
             title += f"  scene {result.scene}, {timestamp(result.start or 0)} to {timestamp(result.end or 0)}"
+        if result.is_uncalibrated:
+            title += "  (uncalibrated scores)"
         lines = ["", title] if number else [title]
         for caption in result.captions:
             concepts = ", ".join(one_line(concept.name) for concept in caption.concepts)

@@ -72,6 +72,7 @@ class Calibration(_Stored):
     min_score: float = 0.5
     min_sentence_score: float = 0.5
     min_presence: float = 0.0
+    is_uncalibrated: bool = False
 
     @classmethod
     def of(cls, stored: Mapping[str, Any]) -> Self:

@@ -62,6 +62,7 @@ class Captioner:
         prompt: str = "",
         min_score: float | None = None,
         frames: int | None = None,
+        calibration: PathLike | None = None,
         progress: Progress | None = None,
     ) -> "Captioner":
         """Load a model. Its encoders and VLM are loaded, and if need be downloaded, with the first video.
@@ -78,10 +79,11 @@ class Captioner:
             prompt: an instruction for the VLM.
             min_score: leave out captions that score less. By default, the model's own bar.
             frames: how many frames of each video the VLM is shown.
+            calibration: a file from `divcap calibrate`, which turns the scores of `vlm` into probabilities.
             progress: told of a download. By default that is a Python warning.
         """
         style = Style(long, prompt, min_score)
-        choices = Choices(model, device, precision, _text(encoder), _text(vlm), frames)
+        choices = Choices(model, device, precision, _text(encoder), _text(vlm), frames, _text(calibration))
         models = Models(choices, progress or _PythonWarnings())
         if (long or prompt or frames) and not models.has_vlm:
             raise UsageError(
@@ -299,6 +301,7 @@ def _result(
         captions=description.captions,
         concepts=description.concepts,
         min_score=description.min_score,
+        is_uncalibrated=description.is_uncalibrated,
         start=features.start,
         end=features.end,
         warnings=(*features.warnings, *description.notes),

@@ -28,12 +28,14 @@ class FeatureExtractor:
         device: str,
         precision: str,
         encoder: str | None,
+        needs_text_tower: bool = True,
     ) -> None:
         self.streams = streams
         self._device = device
         self._precision = precision
         self._others = {name: streams[name] for name in sorted(streams) if name != "appearance"}
         self.choices = {name: EncoderChoice.behind(name, stream) for name, stream in streams.items()}
+        self.choices["appearance"] = replace(self.choices["appearance"], needs_text_tower=needs_text_tower)
         if encoder:
             self.choices["appearance"] = replace(self.choices["appearance"], name=encoder, revision=None)
         backends = [Backend.choose(device, precision, has_int8=streams["appearance"].has_int8)]

@@ -13,6 +13,7 @@ from divcap.inference.calibration import Calibration
 from divcap.inference.features import FeatureExtractor
 from divcap.inference.types import Model
 from divcap.inference.vlm.model import CheckedModel
+from divcap.inference.vlm.own_calibration import UNCALIBRATED, read_calibration
 from divcap.inference.vlm.prompted import PromptedWriter
 from divcap.inference.vlm.rechecked import RecheckedModel
 from divcap.inference.vlm.tuned import TunedWriter
@@ -44,10 +45,13 @@ class Choices:
     encoder: str | None = None
     vlm: str | None = None
     frames: int | None = None
+    calibration: str | None = None
 
     def __post_init__(self) -> None:
         if self.frames is not None and (type(self.frames) is not int or not 1 <= self.frames <= _MOST_FRAMES):
             raise UsageError(f"the number of frames must be from 1 to {_MOST_FRAMES}, not {self.frames!r}")
+        if self.calibration and not self.vlm:
+            raise UsageError("--calibration needs the --vlm that it was made for")
 
 
 class Models:
@@ -89,14 +93,20 @@ class Models:
         if isinstance(vlm, PlainSmolVlm) and (
             not choices.vlm or vlm.network.fingerprint == stored.vlm_fingerprint
         ):
+            if choices.calibration:
+                raise UsageError(f"{choices.vlm} is the model's own VLM, which needs no --calibration")
             config = stored.config.changed(frames=choices.frames or stored.config.frames)
-            writer = TunedWriter(stored.on(vlm.network, config))
-            return CheckedModel(writer, Calibration.of(stored.calibration), stored.identity)
+            tuned = TunedWriter(stored.on(vlm.network, config))
+            return CheckedModel(tuned, Calibration.of(stored.calibration), stored.identity)
         if self.is_adapter and self._folder != ADAPTER:
             raise ModelError(
                 f"{self._folder}: this adapter fits {stored.config.vlm} alone, not {choices.vlm}"
             )
-        return CheckedModel(PromptedWriter(vlm, choices.frames), Calibration(), name)
+        writer = PromptedWriter(vlm, choices.frames)
+        if not choices.calibration:
+            return CheckedModel(writer, UNCALIBRATED, name)
+        own = read_calibration(Path(choices.calibration), vlm.fingerprint)
+        return CheckedModel(writer, own.calibration, f"{name}+{own.digest}")
 
     @cached_property
     def set_model(self) -> "SetModel":
@@ -133,7 +143,10 @@ class Models:
         return {"appearance": replace(read_streams(SET_MODEL)["appearance"], frames=_FRAMES_FOR_SEARCH)}
 
     def _extractor(self, streams: Mapping[str, StreamInfo]) -> FeatureExtractor:
-        return FeatureExtractor(streams, self._choices.device, self._choices.precision, self._choices.encoder)
+        choices = self._choices
+        # A set model ranks its captions with the encoder's text tower.
+        needs_text_tower = not self.is_adapter
+        return FeatureExtractor(streams, choices.device, choices.precision, choices.encoder, needs_text_tower)
 
     def _encoder_folder(self) -> Path:
         appearance = self.extractor.choices["appearance"]

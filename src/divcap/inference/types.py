@@ -72,6 +72,7 @@ class Description:
     concepts: tuple[Concept, ...] = ()
     notes: tuple[str, ...] = ()
     min_score: float | None = None
+    is_uncalibrated: bool = False
 
 
 class Model(Protocol):

@@ -9,6 +9,7 @@ from safetensors import SafetensorError
 from divcap.errors import ModelError
 from divcap.pretrained import DEFAULT_FRAMES, DEFAULT_OBJECTS
 from divcap.storage.hub import hub_revision, model_files, read_config, weights_fingerprint
+from divcap.storage.image_tower import image_tower_files
 from divcap.storage.streams import FrameFeatures, StreamInfo
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class EncoderChoice:
     objects: int = DEFAULT_OBJECTS
     revision: str | None = None
     like: StreamInfo | None = None
+    needs_text_tower: bool = True
 
     @classmethod
     def behind(cls, stream: str, made: StreamInfo) -> "EncoderChoice":
@@ -63,7 +65,9 @@ class EncoderChoice:
         from divcap.pretrained.siglip import is_siglip
 
         self.check()
-        folder, is_appearance = model_files(self.name, self.revision), self.stream == "appearance"
+        find_files = model_files if self.needs_text_tower else image_tower_files
+        folder = find_files(self.name, self.revision)
+        is_appearance = self.stream == "appearance"
         has_int8 = is_appearance and is_siglip(folder)
         backend = (Backend.choose if is_appearance else backend_for)(device, precision, has_int8=has_int8)
         fingerprint = weights_fingerprint(folder)

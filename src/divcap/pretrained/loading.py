@@ -20,7 +20,7 @@ def load_pretrained(
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    options |= {"use_safetensors": True, "trust_remote_code": False, "output_loading_info": True}
+    options = {"trust_remote_code": False, **options, "use_safetensors": True, "output_loading_info": True}
     try:
         model, report = (loader or transformers.AutoModel).from_pretrained(folder, dtype=dtype, **options)
     except Exception as error:  # Each architecture raises its own kinds for a checkpoint it cannot use.

@@ -93,6 +93,8 @@ def _column(result: CaptionSet | None, scores: Mapping[str, float]) -> str:
     if (review := result.extra.get("review")) in ("accepted", "edited"):
         parts.append(f'<p class="faint">{review.capitalize()} in review</p>')
     parts += [f'<p class="warning">{escape(warning)}</p>' for warning in result.warnings]
+    if result.is_uncalibrated:
+        parts.append('<p class="faint">These scores are uncalibrated: they are not probabilities.</p>')
     if scores:
         cells = "".join(f"<div><dt>{name}</dt><dd>{value:.1f}</dd></div>" for name, value in scores.items())
         parts.append(f'<dl class="scores">{cells}</dl>')

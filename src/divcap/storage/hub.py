@@ -2,14 +2,17 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from divcap.errors import ModelError
+from divcap.progress import Progress
 
 # All but the weights, which are never fetched in pickle formats.
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
@@ -25,20 +28,31 @@ PINNED = {
     "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
     "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
 }
+# The fingerprint of what `image_tower` downloads, and that of the checkpoint which it stands for.
+WHOLE_OF_EXCERPT = {"10e538a7446aafc94b3cacf635253be5": "750033e4379ac0b98eb90d9723a3b70f"}
 
 
-def model_files(name: str | Path, revision: str | None = None) -> Path:
+def model_files(
+    name: str | Path,
+    revision: str | None = None,
+    *,
+    progress: Progress | None = None,
+    with_code: bool = False,
+) -> Path:
     """The folder holding `name`: a local folder, or a hub repository, which may end in `@revision`.
 
     A cached copy needs no network. Without a revision, a default model is taken at its `PINNED` commit, or as
-    it is cached if that commit cannot be had.
+    it is cached if that commit cannot be had. A download's size is announced first. Python files are fetched
+    only `with_code`.
     """
     if Path(name).is_dir():
         return Path(name)
     repository, asked = _split(name, revision)
     revision = asked or PINNED.get(repository)
     try:
-        folder = _cached(repository, revision) or _download(repository, revision)
+        folder = _cached(repository, revision)
+        if folder is None or (with_code and not any(folder.glob("*.py"))):
+            folder = _download(repository, revision, progress, with_code)
     except Exception as error:  # The hub client raises its own, its transport's and the system's errors.
         if not asked and (held := _cached(repository, None)):
             return _mended(repository, held)
@@ -48,6 +62,14 @@ def model_files(name: str | Path, revision: str | None = None) -> Path:
             "instead (for a captioner's image encoder: --encoder FOLDER)."
         ) from error
     return _mended(repository, folder)
+
+
+def announce_download(what: str, size: int, progress: Progress | None = None) -> None:
+    """Without a `progress` it is logged, which reaches standard error unless the program says otherwise."""
+    from rich.filesize import decimal
+
+    tell = progress.warn if progress else logging.getLogger("divcap").warning
+    tell(f"downloading {what} ({decimal(size)}), once")
 
 
 def _mended(repository: str, folder: Path) -> Path:
@@ -102,13 +124,23 @@ def _split(name: str | Path, revision: str | None) -> tuple[str, str | None]:
     return repository, revision or own or None
 
 
-def _download(repository: str, revision: str | None) -> Path:
+def _download(repository: str, revision: str | None, progress: Progress | None, with_code: bool) -> Path:
     """The small files say which weights are needed. A repository may hold them in several precisions."""
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import tqdm
 
-    folder = Path(snapshot_download(repository, revision=revision, allow_patterns=_SMALL_FILES))
+    class Hidden(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": True})
+
+    fetch = partial(snapshot_download, repository, revision=revision)
+    small = [*_SMALL_FILES, "*.py"] if with_code else _SMALL_FILES
+    folder = Path(fetch(allow_patterns=small, tqdm_class=Hidden))
     weights = ["*.safetensors"] if (folder / "model.json").exists() else _weight_files(folder)
-    return Path(snapshot_download(repository, revision=revision, allow_patterns=weights))
+    planned = fetch(allow_patterns=weights, tqdm_class=Hidden, dry_run=True)
+    if size := sum(file.file_size or 0 for file in planned if file.will_download):
+        announce_download(repository, size, progress)
+    return Path(fetch(allow_patterns=weights))
 
 
 def _weight_files(folder: Path) -> list[str]:
@@ -180,4 +212,5 @@ def weights_fingerprint(folder: Path) -> str:
             for offset in range(0, size := path.stat().st_size, max(size // 256, 1)):
                 weights.seek(offset)
                 digest.update(weights.read(1024))
-    return digest.hexdigest()[:32]
+    fingerprint = digest.hexdigest()[:32]
+    return WHOLE_OF_EXCERPT.get(fingerprint, fingerprint)

@@ -9,6 +9,8 @@ from divcap.storage.hub import model_files
 
 SETTINGS = "model.json"
 ADAPTER_ARCHITECTURE = "scg-sp-vlm"
+# Before a VLM's name, this sends even a SmolVLM checkpoint through transformers.
+THROUGH_TRANSFORMERS = "transformers:"
 
 _PACKAGE = Path(__file__).parents[1]
 ADAPTER = _PACKAGE / "built_in" / "adapter"
@@ -32,6 +34,16 @@ def portable_name(model: ModelName) -> str | None:
     if not is_built_in(model) and Path(model).is_dir():
         return str(Path(model).absolute())
     return os.fspath(model)
+
+
+def portable_vlm_name(name: str | None) -> str | None:
+    """A name for the same VLM from any working folder."""
+    if not name:
+        return None
+    checkpoint = name.removeprefix(THROUGH_TRANSFORMERS)
+    if not os.path.isdir(checkpoint):  # noqa: PTH112 - it never raises.
+        return name
+    return name.removesuffix(checkpoint) + str(Path(checkpoint).absolute())
 
 
 def find_model(model: ModelName) -> Path:

@@ -72,7 +72,8 @@ class CheckedModel(Generic[Seen]):
             concepts.caption(c, audit.doubtful) for c, audit in zip(checked, audits, strict=True)
         )
         min_score = self.min_score(style)
-        return Description(captions, concepts.of_video(min_score), min_score=min_score)
+        likely = concepts.of_video(min_score)
+        return Description(captions, likely, (), min_score, self.calibration.is_uncalibrated)
 
     def drafts(self, videos: Sequence[EncodedVideo], request: Request) -> list[Draft[Seen]]:
         """Steps 1 and 2 for sentences."""
@@ -186,7 +187,8 @@ class CheckedModel(Generic[Seen]):
         captions = tuple(
             concepts.caption(c, audits[c.text].doubtful if c.text in audits else None) for c in shown
         )
-        return Description(captions, concepts.of_video(self.calibration.min_score), tuple(notes), min_score)
+        likely = concepts.of_video(self.calibration.min_score)
+        return Description(captions, likely, tuple(notes), min_score, self.calibration.is_uncalibrated)
 
 
 def _topics(request: Request) -> list[str]:

@@ -43,4 +43,5 @@ class RecheckedModel:
         about_length = too_few(len(written.captions), request.n + _SPARE, None)
         notes = [note for note in written.notes if note not in about_length]
         notes += too_few(len(passed), request.n, min_score)
-        return Description(tuple(passed or captions[:1]), written.concepts, tuple(notes), min_score)
+        shown = tuple(passed or captions[:1])
+        return Description(shown, written.concepts, tuple(notes), min_score, audited.is_uncalibrated)

@@ -18,6 +18,7 @@ class PlainSmolVlm:
 
     def __init__(self, network: SmolVlm) -> None:
         self.network = network
+        self.fingerprint = network.fingerprint
         self.identity = network.identity
         self._latest: tuple[Pixels, Tensor] | None = None
 

@@ -21,11 +21,12 @@ class Prompt:
 
 
 class Vlm(Protocol):
-    """`identity` names the weights and all else that changes a reply.
+    """`fingerprint` names the weights, and `identity` also all else that changes a reply.
 
     One call may hold prompts about several videos, and those about one video share their `pixels` array.
     """
 
+    fingerprint: str
     identity: str
     videos_at_once: int
 

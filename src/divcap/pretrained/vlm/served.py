@@ -44,7 +44,8 @@ class ServedVlm:
     def __init__(self, url: str) -> None:
         self._server = ChatServer(url)
         self._dialect = Dialect()
-        self.identity = f"served-{quote(self._server.model, safe='/:@', errors='replace')}"
+        self.fingerprint = quote(self._server.model, safe="/:@", errors="replace")
+        self.identity = f"served-{self.fingerprint}"
 
     def replies(self, prompts: Sequence[Prompt]) -> list[str]:
         return _in_parallel(self._reply, prompts)

@@ -56,8 +56,9 @@ class Result(BaseModel):
     captions: list[Caption]
     concepts: list[Concept] = []
     min_score: Share | None = Field(
-        None, description="A caption that scores less is doubtful. Null if the scores are not probabilities."
+        None, description="A caption that scores less is doubtful. Null if nothing checked the captions."
     )
+    is_uncalibrated: bool = Field(False, description="The scores are another VLM's own confidence.")
     frame_rate: str | None = None
     timecode: str | None = None
     video_seconds: Seconds | None = None

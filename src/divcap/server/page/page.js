@@ -54,6 +54,7 @@ function drawHeading({ name, scene, start, end, accepted }) {
 function drawWarnings(clip) {
   const warnings = clip.dropped_shot === null ? [...clip.warnings] : [`Dropped from the set: ${clip.dropped_shot}`];
   if (clip.left_out) warnings.push(`Left out when the training set was last written: ${clip.left_out}.`);
+  if (clip.is_uncalibrated) warnings.push("These scores are uncalibrated: they are not probabilities.");
   if (!isListed(clip)) warnings.push("This clip has left the list. Its corrections are kept for when it returns.");
   if (!isStale($("warnings"), warnings, clip.error)) return;
   $("warnings").replaceChildren(...warnings.map((text) => element("p", { className: "warning" }, text)));

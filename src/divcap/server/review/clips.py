@@ -65,6 +65,7 @@ class ListedClip:
             "accepted": result.is_accepted,
             "edited": _texts(result) != _texts(self.original),
             "min_score": result.min_score,
+            "is_uncalibrated": result.is_uncalibrated,
             "trigger_words": result.trigger_words,
             "warnings": result.warnings,
             "error": result.error,
