@@ -189,6 +189,19 @@ def test_an_export_never_gives_a_video_another_s_caption(studio):
     assert texts_in("v") == {"001": "subject 2 take 0", "002": "subject 1 take 0"}
 
 
+@pytest.mark.parametrize("moves_sidecars", [False, True])
+def test_our_sidecars_are_written_again_for_videos_that_changed_places(studio, moves_sidecars):
+    ok(studio, "caption v --format musubi")
+    for suffix in (".mp4", ".txt") if moves_sidecars else (".mp4",):
+        first, second = Path(f"v/001{suffix}"), Path(f"v/002{suffix}")
+        first.rename("spare")
+        second.rename(first)
+        Path("spare").rename(second)
+    ok(studio, "caption v --format musubi")
+    assert [text for _, text in sorted(texts_in("v").items())] == [f"subject {n} take 0" for n in (2, 1, 3)]
+    assert len(studio.model.seen) == (3 if moves_sidecars else 5)
+
+
 def test_sidecars_follow_a_review_and_a_stranger_s_are_kept_in_copy(studio):
     ok(studio, CAPTION)
     Path("v/003.txt").write_text("from another program")

@@ -19,7 +19,9 @@ pytestmark = pytest.mark.usefixtures("fake_model")
 
 def outputs(folder):
     return {
-        f: f.read_bytes() for f in folder.rglob("*") if f.is_file() and f.suffix not in (".mp4", ".sqlite")
+        f: f.read_bytes()
+        for f in folder.rglob("*")
+        if f.is_file() and f.suffix not in ("", ".mp4", ".sqlite")
     }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from divcap.batch.inheritance import Inheritance, has_work
 from divcap.batch.journal import Journal
-from divcap.data.identity import Identity, find_files, is_in_place
+from divcap.data.identity import Identity, checked, find_files, is_in_place
 from divcap.data.locations import fingerprint, guess_moves, modified_after
 from divcap.data.result_rows import iter_rows
 from divcap.errors import InputError, UsageError, VideoError, name_a_few
@@ -22,8 +22,6 @@ from divcap.storage.migrations import is_by_earlier_model, may_lack_scenes
 from divcap.video import FrameSpec, IsolatedDecoder
 from divcap.video.isolation import pictures_digests
 from divcap.video.loop import End, Event, Task
-
-_CHECKED_IN_SILENCE = 500
 
 
 class OtherSettings(UsageError):
@@ -206,18 +204,15 @@ def _find(contents: _Contents, videos: Collection[str], path: Path, progress: Pr
     doubtful = [
         name for name, v in saved.items() if name in videos or v.has_work or not os.path.lexists(name)
     ]
-    checked = (
-        progress.track(doubtful, "checking", len(doubtful))
-        if len(doubtful) > _CHECKED_IN_SILENCE
-        else doubtful
-    )
-    lost = {name for name in checked if not is_in_place(saved[name].identity)}
+    lost = {name for name in checked(doubtful, progress) if not is_in_place(saved[name].identity)}
     found = {name: name for name in saved}
     if lost:
         in_place = set(doubtful) - lost
         stored = {name: video.identity for name, video in saved.items() if name not in in_place}
         with pictures_digests() as digest:
-            pairing = find_files(stored, [video for video in videos if video not in in_place], digest)
+            pairing = find_files(
+                stored, [video for video in videos if video not in in_place], digest, progress
+            )
         found = {name: name for name in in_place} | pairing.pairs
         if pairing.guessed:
             progress.warn(

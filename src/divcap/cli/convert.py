@@ -8,7 +8,6 @@ import typer
 
 from divcap.cli import batch_options as shared
 from divcap.cli.console import ConsoleProgress
-from divcap.export import choose_format
 
 _output = partial(typer.Option, rich_help_panel="Output")
 
@@ -32,7 +31,7 @@ def convert(
 
     refused = conversion.convert(
         results,
-        choose_format(format_name, Path(output) if output else None),
+        format_name,
         output,
         shared.write_to_stdout,
         prefix=prefix,

@@ -171,7 +171,7 @@ class Corrections:
             self._entries.setdefault(key, _Entries(numbered)).add(numbered)
 
     def add(self, change: Change) -> int:
-        """Returns the change's number once it is on the disk. The caller holds `correcting`, the lock."""
+        """Returns the change's number once it is on the disk. The caller holds `in_turn`, the lock."""
         line = json.dumps({"format": CORRECTIONS_FORMAT} | asdict(change), separators=(",", ":")) + "\n"
         data = (line if self._ends_a_line else "\n" + line).encode()
         if self._whole_bytes + len(data) > MAX_CORRECTIONS_BYTES:

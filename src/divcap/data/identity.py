@@ -8,6 +8,7 @@ from pathlib import PurePath
 from typing import Generic, TypeVar
 
 from divcap.data.locations import fingerprint
+from divcap.progress import SILENT, Progress
 from divcap.results import CaptionSet
 
 Stored = TypeVar("Stored", bound=Hashable)
@@ -16,6 +17,7 @@ Span = tuple[float, float]
 
 # Intersection over union of two scenes' times. Another cut detector moves a cut by a few frames.
 SAME_SCENE = 0.8
+_CHECKED_IN_SILENCE = 500
 
 
 @dataclass(frozen=True)
@@ -116,13 +118,18 @@ def find_files(
     stored: Mapping[Stored, Identity],
     videos: Collection[str],
     pictures_digest: Callable[[str], str | None] = lambda _: None,
+    progress: Progress = SILENT,
 ) -> Pairing[Stored, str]:
     """The same, with files as the present videos: `videos`, and whatever lies at the `stored` places.
 
     Files are read only as far as need be. One that is there but cannot be read counts as unchanged.
     """
     places = dict.fromkeys(video.places[0] for video in stored.values())
-    present = {place: Identity((place,), fingerprint(place)) for place in places if os.path.lexists(place)}
+    present = {
+        place: Identity((place,), fingerprint(place))
+        for place in checked(places, progress)
+        if os.path.lexists(place)
+    }
     in_place = {
         old: video.places[0]
         for old, video in stored.items()
@@ -139,7 +146,7 @@ def find_files(
     fingerprints = {video.fingerprint for video in lost.values()}
     has_digests = any(video.pictures_digest for video in lost.values())
     candidates = {}
-    for file in dict.fromkeys([*present, *videos]):
+    for file in checked(dict.fromkeys([*present, *videos]), progress):
         if file in taken:
             continue
         if content := present[file].fingerprint if file in present else fingerprint(file):
@@ -147,6 +154,11 @@ def find_files(
             candidates[file] = Identity((file,), content, pictures_digest(file) if is_needed else None)
     pairing = pair_videos(lost, candidates)
     return Pairing(in_place | pairing.pairs, pairing.guessed)
+
+
+def checked(paths: Collection[str], progress: Progress) -> Iterable[str]:
+    """`paths`, with progress if reading a little of each takes a while."""
+    return progress.track(paths, "checking", len(paths)) if len(paths) > _CHECKED_IN_SILENCE else paths
 
 
 def is_in_place(video: Identity) -> bool:

@@ -14,7 +14,7 @@ from divcap.export.advice import advise
 from divcap.export.common import name_of
 from divcap.export.destination import Destination
 from divcap.export.edits import is_from, take_up_edits
-from divcap.export.formats import Format
+from divcap.export.formats import choose_format
 from divcap.export.selection import Selection
 from divcap.export.training_set import SetFolder, is_clip, is_manifest, shot_of, write_reviewed_set
 from divcap.export.whereabouts import Whereabouts
@@ -26,8 +26,8 @@ _NOTHING = "every video failed, is blank or is left out, so nothing was written"
 
 
 def convert(
-    results: Path,
-    form: Format,
+    results: Path | str,
+    format_name: str | None = None,
     output: Path | str | None = None,
     stream: Callable[[bytes], None] = lambda _: None,
     *,
@@ -39,10 +39,13 @@ def convert(
 ) -> list[InputError]:
     """Write `results`, as a person has corrected them, where `Destination` puts this format.
 
+    Without `format_name`, the name of `output` chooses. `stream` gets what has no file to go to.
     Caption files that were written from these results and edited since become corrections first. A set's
     manifest that is written into its own folder brings the whole set up to date. Returns why each video
     that was refused could not be written.
     """
+    results = Path(results)
+    form = choose_format(format_name, Path(output) if output else None)
     if results.exists() and not results.is_file() and not results.is_dir():
         raise InputError(results, "is a pipe; save the results to a file first")
     is_set = is_manifest(results)
@@ -63,7 +66,7 @@ def convert(
 
     # A clip that a person has trimmed is still that clip.
     is_content_due = form.needs_paths and not is_set
-    where = Whereabouts.by_content(videos) if is_content_due else Whereabouts.by_place(videos)
+    where = Whereabouts.by_content(videos, progress) if is_content_due else Whereabouts.by_place(videos)
     if include_missing:
         where = Whereabouts([], where.replaced, where.moved)
     destination.results = results

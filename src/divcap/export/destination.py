@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
-from divcap.data.locations import modified_after, relative_path
+from divcap.data.locations import fingerprint, modified_after, relative_path
 from divcap.errors import InputError, UsageError, name_a_few
 from divcap.export.common import name_of
 from divcap.export.editors.early_sidecars import move_early_sidecars
@@ -174,6 +174,8 @@ class Destination:
             sharers[self.file_for(video), "" if form.is_sidecar else key].append(video)
         plan, kept, newer = Plan([], []), {}, []
         for (file, key), names in sharers.items():
+            if file and form.is_sidecar and not self.overwrite and self._is_of_other_video(file, names[0]):
+                self.own_files.add(file)
             if file and self._is_foreign(file):
                 plan.refused.extend(InputError(name, f"left out: {file} {_FOREIGN}") for name in names)
             elif file and not self.file and not self._may_replace(file) and os.path.lexists(file):
@@ -222,6 +224,14 @@ class Destination:
         """Raise if a file for these videos is an input, or may never be written."""
         for file in filter(None, {self.file, *map(self.file_for, videos)}):
             check_not_protected(file, self.inputs)
+
+    def _is_of_other_video(self, sidecar: Path, video: str) -> bool:
+        """Whether we wrote it for a video that has since left this place, as when videos are renumbered."""
+        if self.file or self._is_kept_up:
+            return False
+        entries = self.record_of(sidecar.parent).entries_like(sidecar.name)
+        written_for = {entry.about.get("fingerprint") for entry in entries}
+        return bool(written_for) and all(written_for) and fingerprint(video) not in {"", *written_for}
 
     def _may_replace(self, file: Path) -> bool:
         if self.overwrite or file in self.own_files:
@@ -317,7 +327,9 @@ class Destination:
             if digest_of(file) not in ("", digest) and not record.holds_ours(file.name) and self._is_unnamed:
                 self.copies.append(record.keep_copy(file))
             held = captions_held(self.format.name, folder, results, content) if self.results else {}
-            entries.append(Written(file.name, digest, about | {"videos": held}))
+            entries.append(
+                Written(file.name, digest, about | {"videos": held, "fingerprint": results[0].fingerprint})
+            )
         with record.writing(entries if self._is_unnamed else []):
             for file, content in contents.items():
                 write_atomically(file, content)

@@ -20,7 +20,7 @@ from divcap.errors import InputError, name_a_few
 from divcap.export.common import name_of, one_line
 from divcap.progress import Progress
 from divcap.results import Caption, CaptionSet
-from divcap.storage.locks import correcting
+from divcap.storage.locks import in_turn
 from divcap.storage.ownership import OwnFiles, Written, digest_of
 
 
@@ -107,7 +107,7 @@ def take_up_edits(
     edited = [f for f in recorded if (own.folder / f.name).is_file() and own.current(f.name) is None]
     if not (edited := [*edited, *unrecorded]):
         return
-    with correcting(corrections_file(results)):
+    with in_turn(corrections_file(results)):
         edits = _Edits(results, own, edited, files_now or {}, progress)
         entries = [entry for file in edited if (entry := edits.take(file))]
         edits.save()

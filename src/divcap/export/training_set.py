@@ -28,7 +28,7 @@ from divcap.export.selection import Selection
 from divcap.progress import SILENT, Progress
 from divcap.results import CaptionSet
 from divcap.storage.files import WORK_FOLDER, write_atomically
-from divcap.storage.locks import correcting, exclusive
+from divcap.storage.locks import exclusive, in_turn
 from divcap.storage.migrations import early_caption_files, upgraded_shot
 from divcap.storage.ownership import OwnFiles, Written, digest_of
 
@@ -237,7 +237,7 @@ class SetFolder:
 
     def _drop_deleted(self, lines: Sequence[CaptionSet]) -> list[CaptionSet]:
         """Also gives each line the key of its corrections. divcap itself never deletes a clip."""
-        with correcting(corrections_file(self.manifest)):
+        with in_turn(corrections_file(self.manifest)):
             corrections = Corrections(self.manifest)
             corrections.match(lines)
             deleted = {

@@ -8,7 +8,7 @@ from pathlib import Path
 from divcap.data.identity import Identity, find_files
 from divcap.errors import name_a_few
 from divcap.export.common import name_of
-from divcap.progress import Progress
+from divcap.progress import SILENT, Progress
 from divcap.results import CaptionSet
 
 
@@ -29,12 +29,12 @@ class Whereabouts:
         return cls([name for name in videos if Path(name).is_absolute() and not lexists(name)])
 
     @classmethod
-    def by_content(cls, videos: Mapping[str, Identity]) -> "Whereabouts":
+    def by_content(cls, videos: Mapping[str, Identity], progress: Progress = SILENT) -> "Whereabouts":
         from divcap.video.isolation import pictures_digests
 
         files = {name: video for name, video in videos.items() if Path(name).is_absolute()}
         with pictures_digests() as digest:
-            found = find_files(files, (), digest).pairs
+            found = find_files(files, (), digest, progress).pairs
         lost = [name for name in files if name not in found]
         moved = {name: file for name, file in found.items() if file != name}
         return cls([name for name in lost if not lexists(name)], list(filter(lexists, lost)), moved)

@@ -13,9 +13,12 @@ from divcap.storage.files import cache_folder
 
 
 @contextmanager
-def correcting(corrections: Path) -> Iterator[None]:
-    """Wait for the lock that a page or a batch holds while it reads, and then adds to, this file."""
-    lock = FileLock(cache_folder() / "locks" / hashlib.sha256(os.fsencode(corrections)).hexdigest()[:16])
+def in_turn(file: Path) -> Iterator[None]:
+    """Wait until no other program on this machine is reading, and then changing, this record.
+
+    The lock lies in the cache, so it works for a file on a network share too.
+    """
+    lock = FileLock(cache_folder() / "locks" / hashlib.sha256(os.fsencode(file)).hexdigest()[:16])
     # A cache that cannot be written to must not keep a person's work from being saved.
     with suppress(OSError, NotImplementedError):
         lock.acquire()

@@ -6,17 +6,20 @@ whose content is in the record may be replaced or removed. Any other content is 
 
 import hashlib
 import json
+import os
 import shutil
 import sqlite3
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from divcap.errors import InputError
 from divcap.storage.files import WORK_FOLDER, atomic_path
+from divcap.storage.locks import in_turn
 
 OWNERSHIP_FORMAT = 1
 DIGEST_LENGTH = 16
@@ -24,7 +27,6 @@ DIGEST_LENGTH = 16
 _TABLE = """CREATE TABLE IF NOT EXISTS files (
     name BLOB NOT NULL, digest TEXT NOT NULL, about TEXT NOT NULL, PRIMARY KEY (name, digest)
 )"""
-_SECONDS_TO_WAIT = 60
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class OwnFiles:
         self._path = folder / WORK_FOLDER / "files.sqlite"
         # A name has several entries, oldest first, if its writer was killed before it could settle them.
         self._entries: dict[str, dict[str, Written]] = {}
-        self._digests = Counter[str]()
+        self._by_digest = defaultdict[str, dict[str, Written]](dict)
         with suppress(OSError, ValueError):
             if self._path.is_file():
                 self._read()
@@ -82,10 +84,13 @@ class OwnFiles:
             return None
         return self._entries[name].get(digest)
 
+    def entries_like(self, name: str) -> list[Written]:
+        """The entries for what the file holds now, under any name, since it may have been moved."""
+        digest = digest_of(self.folder / name) if self._entries else ""
+        return list(self._by_digest.get(digest, {}).values()) if digest else []
+
     def holds_ours(self, name: str) -> bool:
-        """Whether divcap wrote this content, if perhaps under another name, from which it was moved."""
-        digest = digest_of(self.folder / name) if self._digests else ""
-        return bool(digest) and self._digests[digest] > 0
+        return bool(self.entries_like(name))
 
     @contextmanager
     def writing(self, files: Sequence[Written]) -> Iterator[None]:
@@ -143,8 +148,8 @@ class OwnFiles:
 
     def _remember(self, file: Written) -> None:
         entries = self._entries.setdefault(file.name, {})
-        if entries.pop(file.digest, None) is None:
-            self._digests[file.digest] += 1
+        entries.pop(file.digest, None)
+        self._by_digest[file.digest][file.name] = file
         entries[file.digest] = file
 
     def _delete(self, files: Iterable[Written]) -> None:
@@ -154,7 +159,7 @@ class OwnFiles:
             rows = [(_blob(file.name), file.digest) for file in files]
             database.executemany("DELETE FROM files WHERE name = ? AND digest = ?", rows)
         for file in files:
-            self._digests[file.digest] -= 1
+            del self._by_digest[file.digest][file.name]
             del self._entries[file.name][file.digest]
             if not self._entries[file.name]:
                 del self._entries[file.name]
@@ -163,7 +168,13 @@ class OwnFiles:
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(self._path, _SECONDS_TO_WAIT)) as database, database:
+            # SQLite's own locks fail on many network shares, which is where videos are often kept.
+            address = f"file:{quote(os.fsencode(self._path), safe='')}?nolock=1"
+            with (
+                in_turn(self._path.resolve()),
+                closing(sqlite3.connect(address, uri=True)) as database,
+                database,
+            ):
                 if database.execute("PRAGMA user_version").fetchone()[0] > OWNERSHIP_FORMAT:
                     raise InputError(self._path, "needs a newer divcap")
                 yield database

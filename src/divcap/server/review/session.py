@@ -21,7 +21,7 @@ from divcap.results import Caption
 from divcap.server.review.clips import ListedClip, digest, distinct, read_clips
 from divcap.server.review.merging import ClipState, is_rival_edit, merge
 from divcap.server.review.schemas import Action, Operation, ShownState
-from divcap.storage.locks import correcting
+from divcap.storage.locks import in_turn
 
 
 class Review:
@@ -134,7 +134,7 @@ class Review:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Keeps out other threads, and other programs on this machine that have the same file open."""
-        with self._lock, correcting(self.corrections.path):
+        with self._lock, in_turn(self.corrections.path):
             yield
 
     def save(self, actions: Sequence[Action]) -> dict[str, Any]:
