@@ -7,6 +7,7 @@ from typing import get_args
 from pydantic.fields import FieldInfo
 
 from divcap.methods.registry import METHODS, config_classes
+from divcap.training.adapter.recipe import AdapterRecipe
 from divcap.training.config import DataConfig, OptimisationConfig, TeacherConfig
 
 MANUAL = Path(__file__).parents[1] / "docs/recipes.md"
@@ -26,6 +27,7 @@ def sections() -> dict[str, dict[str, FieldInfo]]:
             owners = [f"`{method}`" for method in METHODS if key in keys[method]]
             title = "Every method" if len(owners) == len(METHODS) else f"Only {', '.join(owners)}"
             found.setdefault(title, {})[key] = field
+    found["Adapters"] = AdapterRecipe.model_fields
     return found
 
 

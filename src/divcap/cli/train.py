@@ -27,7 +27,10 @@ def train(
     sidecars: columns.Sidecars = None,
     settings: data.Settings = None,
     start: Annotated[
-        str | None, typer.Option("--from", metavar="NAME|DIR", help="Fine-tune this model, such as default.")
+        str | None,
+        typer.Option(
+            "--from", metavar="NAME|DIR", help="Tune this model: default learns your style from 30 clips."
+        ),
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the model in MODEL_DIR.")] = False,
     device: shared.Device = "auto",

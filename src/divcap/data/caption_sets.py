@@ -1,5 +1,6 @@
 """Caption sets: training captions that each have a role, as JSON Lines. docs/training.md has the format."""
 
+import re
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -60,7 +61,7 @@ def holds_caption_sets(path: Path) -> bool:
         return False
     with files[0].open("rb") as file:
         first = file.readline(1 << 20)
-    return b'"captions"' in first and b'"role"' in first
+    return b'"captions"' in first and bool(re.search(rb'"role"\s*:', first))
 
 
 def read_caption_sets(path: Path, progress: Progress = SILENT) -> list[ReferenceSet]:

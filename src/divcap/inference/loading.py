@@ -16,7 +16,7 @@ from divcap.inference.vlm.model import CheckedModel
 from divcap.inference.vlm.own_calibration import UNCALIBRATED, read_calibration
 from divcap.inference.vlm.prompted import PromptedWriter
 from divcap.inference.vlm.rechecked import RecheckedModel
-from divcap.inference.vlm.tuned import TunedWriter
+from divcap.inference.vlm.styled import adapter_model
 from divcap.methods.vlm_slots.folder import StoredAdapter, load_adapter
 from divcap.pretrained.kernels import Backend
 from divcap.pretrained.vlm.loading import open_vlm
@@ -96,8 +96,7 @@ class Models:
             if choices.calibration:
                 raise UsageError(f"{choices.vlm} is the model's own VLM, which needs no --calibration")
             config = stored.config.changed(frames=choices.frames or stored.config.frames)
-            tuned = TunedWriter(stored.on(vlm.network, config))
-            return CheckedModel(tuned, Calibration.of(stored.calibration), stored.identity)
+            return adapter_model(stored, vlm.network, config)
         if self.is_adapter and self._folder != ADAPTER:
             raise ModelError(
                 f"{self._folder}: this adapter fits {stored.config.vlm} alone, not {choices.vlm}"

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from divcap.data.caption_sets import holds_caption_sets
 from divcap.errors import UsageError
 from divcap.methods.folder import load_model
 from divcap.methods.vlm_slots.folder import load_adapter
 from divcap.progress import SILENT, Progress
 from divcap.storage.model_names import ADAPTER_ARCHITECTURE, find_model, find_set_model, holds_adapter
 from divcap.training import run
-from divcap.training.adapter.recipe import adapter_recipe
+from divcap.training.adapter.recipe import FOR_A_STYLE, adapter_recipe
 from divcap.training.adapter.run import Parent, train_adapter
 from divcap.training.dataset import Sources
 from divcap.training.fine_tuning import inherited_settings
@@ -77,8 +78,9 @@ def train(
     if base not in ("default", ADAPTER_ARCHITECTURE) or (origin and not holds_adapter(origin)):
         raise UsageError(f"the recipe '{base}' is for another kind of model than '{name}'")
     parent = Parent(name, load_adapter(origin)) if origin else None
+    usual = {} if holds_caption_sets(sources.captions) else FOR_A_STYLE
     return train_adapter(
-        adapter_recipe({}, own | dict(settings or {}), parent.stored.config if parent else None),
+        adapter_recipe(usual, own | dict(settings or {}), parent.stored.config if parent else None),
         sources.captions,
         sources.videos,
         Path(output),

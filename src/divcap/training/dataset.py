@@ -44,7 +44,7 @@ class Sources:
     like: Mapping[str, StreamInfo] = field(default_factory=dict)
 
 
-class _Footage(NamedTuple):
+class Footage(NamedTuple):
     """What some captions describe: a whole video, or a span of it."""
 
     path: str
@@ -57,11 +57,11 @@ class _Footage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Embedding(Job[_Footage, Frames, FrameFeatures]):
+class _Embedding(Job[Footage, Frames, FrameFeatures]):
     encoder: Encoder
     decoder: IsolatedDecoder
 
-    def prepare(self, video: _Footage) -> list[Frames]:
+    def prepare(self, video: Footage) -> list[Frames]:
         return [self.decoder.sample(video.path, self.encoder.frame_spec, *video.span or ())]
 
     def finish(self, group: Sequence[Frames]) -> list[FrameFeatures]:
@@ -117,7 +117,7 @@ def load_dataset(sources: Sources, recipe: Recipe, device: str, progress: Progre
     listed = read_annotations(sources.captions, progress=progress)
     check_splits(listed, sources.captions)
     store, keys = _locate(sources, listed, progress)
-    records = _usable(listed, list(keys), sources, progress, lambda record: record.split != "test")
+    records = _usable(listed, list(keys), sources, progress, _is_not_for_testing)
     _, *held_out = split_records(list(records.values()), recipe, sources.captions)
     barred = {source_of(record) for part in held_out for record in part if recipe.hold_out_sources}
     taken = [record for record in listed if record.split in ("val", "test")]
@@ -145,6 +145,16 @@ def load_videos(
     return sorted(videos.values(), key=lambda video: video.id), streams
 
 
+def captioned_footage(listed: list[Record], sources: Sources, progress: Progress) -> dict[Footage, Record]:
+    """The record of each video or span in `sources.videos` that may be trained or validated on."""
+    paths = list(map(str, find_media(str(sources.videos), listed, progress)))
+    return _usable(listed, paths, sources, progress, _is_not_for_testing)
+
+
+def _is_not_for_testing(record: Record) -> bool:
+    return record.split != "test"
+
+
 def _locate(
     sources: Sources, listed: list[Record], progress: Progress
 ) -> tuple[FeatureSource | None, dict[str, str]]:
@@ -157,7 +167,7 @@ def _locate(
 
 
 def _with_features(
-    records: dict[_Footage, Record],
+    records: dict[Footage, Record],
     store: FeatureSource | None,
     keys: dict[str, str],
     recipe: Recipe,
@@ -239,7 +249,7 @@ def _usable(
     sources: Sources,
     progress: Progress,
     wanted: Callable[[Record], bool],
-) -> dict[_Footage, Record]:
+) -> dict[Footage, Record]:
     """The record of each video or span, for those that have words and are `wanted`."""
     place = sources.features or sources.videos
     pairs = {path: record for path, record in zip(paths, match_records(listed, paths), strict=True) if record}
@@ -267,7 +277,7 @@ def _usable(
         )
     return {
         # The spans of one video share a source, and so are held out together.
-        _Footage(path, span): replace(part, aliases=(), source=source_of(record))
+        Footage(path, span): replace(part, aliases=(), source=source_of(record))
         for path, record in usable.items()
         if record.captions
         for span, part in zip(record.by_span(), record.parts(), strict=True)
@@ -305,8 +315,8 @@ def _read_lone(
 
 
 def _extract(
-    wanted: list[_Footage], choice: EncoderChoice, device: str, progress: Progress
-) -> tuple[FeatureStore, list[_Footage]]:
+    wanted: list[Footage], choice: EncoderChoice, device: str, progress: Progress
+) -> tuple[FeatureStore, list[Footage]]:
     """The cached store of one stream, brought up to date, and those of `wanted` that can be read."""
     encoder, name = choice.load(device), choice.stream
     stream = encoder.stream

@@ -15,16 +15,17 @@ _ROWS = {
     "oracle_cider": "oracle CIDEr",
     "mean_cider": "mean CIDEr",
     "self_cider": "self-CIDEr",
+    "captions": "captions",
 }
 
 
 def describe_scores(scores: Scores) -> str:
     if "top1_cider" not in scores:
         return ", ".join(f"{name.replace('_', ' ')} {value:.2f}" for name, value in scores.items())
+    entropy = f"; entropy {scores['entropy']:.2f}" if "entropy" in scores else ""
     return (
         f"validation CIDEr top-1 {scores['top1_cider']:.1f}, oracle {scores['oracle_cider']:.1f}, "
-        f"mean {scores['mean_cider']:.1f}; self-CIDEr {scores['self_cider']:.1f}; "
-        f"entropy {scores['entropy']:.2f}"
+        f"mean {scores['mean_cider']:.1f}; self-CIDEr {scores['self_cider']:.1f}{entropy}"
     )
 
 
@@ -68,7 +69,9 @@ def score_table(scores: Scores) -> str:
     """Markdown that also reads in a terminal, with the parent's scores beside those of a fine-tuned model."""
     columns = {"before": "before_", "after": ""} if "before_mean_cider" in scores else {"score": ""}
     rows = [["Validation", *columns], ["-" * 12, *["-----:"] * len(columns)]]
-    rows += [[label, *(f"{scores[p + name]:.1f}" for p in columns.values())] for name, label in _ROWS.items()]
+    for name, label in _ROWS.items():
+        if name in scores:
+            rows.append([label, *(f"{scores[prefix + name]:.1f}" for prefix in columns.values())])
     return "\n".join(f"| {label:12} | {' | '.join(f'{c:>6}' for c in cells)} |" for label, *cells in rows)
 
 

@@ -12,6 +12,7 @@ from pydantic import model_validator
 from divcap.errors import InputError, UsageError
 from divcap.methods.registry import METHODS, config_classes
 from divcap.modules.config import CriterionConfig, NetworkConfig
+from divcap.training.adapter.recipe import AdapterRecipe
 from divcap.training.config import DataConfig, OptimisationConfig, TeacherConfig
 
 _LARGEST_FILE = 1 << 20
@@ -99,13 +100,14 @@ def _recipe(base: dict[str, Any], own: dict[str, Any]) -> Recipe:
 
 def parse_overrides(assignments: list[str]) -> dict[str, Any]:
     """`key=value` texts as settings. Values are TOML, but text needs no quotes."""
+    usual = {key: field.default for key, field in AdapterRecipe.model_fields.items()} | defaults()
     overrides: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise UsageError(f"--set takes key=value, not '{assignment}'")
         try:
-            is_text = isinstance(defaults().get(key), str)
+            is_text = isinstance(usual.get(key), str)
             overrides[key] = (
                 text.strip("\"'") if is_text else tomllib.loads(f"value = {text.lower()}")["value"]
             )

@@ -15,7 +15,20 @@ _FEWEST_FOR_CALIBRATION, _MOST_FOR_CALIBRATION = 100, 500
 
 
 def split_records(records: list[Record], recipe: Recipe, path: Path) -> tuple[list[Record], ...]:
-    """Training, calibration and validation records.
+    """Training, calibration and validation records."""
+    by_source = recipe.hold_out_sources
+    train, validation = split_validation(
+        records, recipe.validation_share, recipe.validation_videos, path, by_source=by_source
+    )
+    count = min(int(recipe.calibration_share * len(train)), _MOST_FOR_CALIBRATION)
+    calibration, train = _hold_out(train, count if count >= _FEWEST_FOR_CALIBRATION else 0, by_source)
+    return train, calibration, validation
+
+
+def split_validation(
+    records: list[Record], share: float, most: int, path: Path, *, by_source: bool = True
+) -> tuple[list[Record], list[Record]]:
+    """Training records, and up to `most` to validate on: the `val` split, or else that `share` of them all.
 
     They are ordered by a hash of their ids, so the split depends on neither the file's order nor the seed.
     """
@@ -23,8 +36,8 @@ def split_records(records: list[Record], recipe: Recipe, path: Path) -> tuple[li
     validation = [record for record in records if record.split == "val"]
     train = [record for record in records if record.split != "val"]
     if (missing := _FEWEST_PER_SPLIT - len(validation)) > 0:
-        count = min(max(round(recipe.validation_share * len(train)), missing), recipe.validation_videos)
-        held, train = _hold_out(train, count, recipe)
+        count = min(max(round(share * len(train)), missing), most)
+        held, train = _hold_out(train, count, by_source)
         validation += held
     if len(train) < _FEWEST_PER_SPLIT:
         raise InputError(
@@ -32,9 +45,7 @@ def split_records(records: list[Record], recipe: Recipe, path: Path) -> tuple[li
             f"training needs at least {_FEWEST_PER_SPLIT} readable, captioned videos to learn from and "
             f"{_FEWEST_PER_SPLIT} to validate on; there are {len(train)} and {len(validation)}",
         )
-    count = min(int(recipe.calibration_share * len(train)), _MOST_FOR_CALIBRATION)
-    calibration, train = _hold_out(train, count if count >= _FEWEST_FOR_CALIBRATION else 0, recipe)
-    return train, calibration, validation[: recipe.validation_videos]
+    return train, validation[:most]
 
 
 def source_of(record: Record) -> str:
@@ -42,14 +53,14 @@ def source_of(record: Record) -> str:
     return record.source or (clip[1] if clip else record.id)
 
 
-def _hold_out(records: list[Record], count: int, recipe: Recipe) -> tuple[list[Record], list[Record]]:
+def _hold_out(records: list[Record], count: int, by_source: bool) -> tuple[list[Record], list[Record]]:
     """`count` records, and the rest. A clip whose sibling was trained on would flatter the network.
 
     Sources are taken whole while they fit. Only if too few do is one divided.
     """
     sources = defaultdict(list)
     for place, record in enumerate(records):
-        sources[source_of(record) if recipe.hold_out_sources else str(place)].append(place)
+        sources[source_of(record) if by_source else str(place)].append(place)
     held, too_large = list[int](), list[int]()
     for places in sources.values():
         (held if len(held) + len(places) <= count else too_large).extend(places)

@@ -1,6 +1,6 @@
 """Measuring a network on held-out videos, and fitting its ranker on others."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import torch
@@ -31,16 +31,22 @@ def validate(model: SetModel, videos: Sequence[Video], progress: Progress) -> di
 def compare(
     before: SetModel, after: SetModel, videos: Sequence[Video], progress: Progress
 ) -> dict[str, float]:
-    """Both models' scores, and the paired 95% interval of the change in mean CIDEr."""
     old, new = (_caption(model, videos, progress)[0] for model in (before, after))
-    paired = evaluate(new, _references(videos), meteor=False, baseline=old)
+    return compare_captions(old, new, _references(videos))
+
+
+def compare_captions(
+    old: Mapping[str, list[str]], new: Mapping[str, list[str]], references: Mapping[str, tuple[str, ...]]
+) -> dict[str, float]:
+    """Both models' scores, and the paired 95% interval of the change in mean CIDEr."""
+    paired = evaluate(new, references, meteor=False, baseline=old)
     assert paired.baseline
     change = paired.difference()[
         "mean" if "mean" in paired.scores and "mean" in paired.baseline.scores else "top1"
     ]["cider"]
     low, high = (change and change["interval"]) or (0.0, 0.0)
     earlier = {f"before_{name}": value for name, value in _headline(paired.baseline).items()}
-    gain = {"videos": len(videos), "least_gain": round(low, 2), "most_gain": round(high, 2)}
+    gain = {"videos": len(references), "least_gain": round(low, 2), "most_gain": round(high, 2)}
     return _headline(paired) | earlier | gain
 
 

@@ -40,6 +40,12 @@ class Draft(Generic[Seen]):
     candidates: list[Candidate] = field(default_factory=list)
     action: Candidate | None = None
 
+    def can_take(self, text: str) -> bool:
+        """Whether `text` is new to it, has words, and names its topics."""
+        is_new = all(text != candidate.text for candidate in self.candidates)
+        wanted = set(content_lemmas(" ".join(self.topics)))
+        return is_new and bool(words_of(text)) and wanted <= set(content_lemmas(text))
+
 
 class CheckedModel(Generic[Seen]):
     def __init__(self, writer: Writer[Seen], calibration: Calibration, name: str = "") -> None:
@@ -77,13 +83,16 @@ class CheckedModel(Generic[Seen]):
 
     def drafts(self, videos: Sequence[EncodedVideo], request: Request) -> list[Draft[Seen]]:
         """Steps 1 and 2 for sentences."""
-        drafts = [Draft(self._see(video)) for video in videos]
+        return self.drafts_of_seen([self._see(video) for video in videos], request)
+
+    def drafts_of_seen(self, videos: Sequence[Seen], request: Request) -> list[Draft[Seen]]:
+        drafts = [Draft(seen) for seen in videos]
         if request.about:
             shown = self._checker.shown([draft.seen for draft in drafts], _topics(request))
             for draft, topics in zip(drafts, shown, strict=True):
                 draft.topics = topics
         self._settle_actions(drafts, request)
-        if request.n > 1 or not self._writer.shows_action:
+        if request.n > 1:
             self._add_details(drafts, request, beams=1)
         short = [draft for draft in drafts if len(self.select(draft, request)) < request.n]
         beams = min(max(math.ceil(request.n / 3), _SECOND_TRY_BEAMS), _MOST_BEAMS)
@@ -156,11 +165,8 @@ class CheckedModel(Generic[Seen]):
         for draft, checked in zip(drafts, self._checker.scored(seen, new), strict=True):
             draft.candidates += checked
 
-    def _showable(self, draft: Draft[Seen]) -> list[Candidate]:
-        return [c for c in draft.candidates if c.role != ACTION or self._writer.shows_action]
-
     def select(self, draft: Draft[Seen], request: Request) -> list[Candidate]:
-        return select(self._showable(draft), request.n, self.min_score(request.style))
+        return select(draft.candidates, request.n, self.min_score(request.style))
 
     def _start_paragraphs(self, draft: Draft[Seen], request: Request) -> list[Paragraph]:
         if draft.action is None:
@@ -180,7 +186,7 @@ class CheckedModel(Generic[Seen]):
         notes = [not_found(topic) for topic in _topics(request) if topic not in draft.topics]
         notes += too_few(len(passed), request.n, min_score)
         # If nothing passes, the best is still shown, and marked.
-        shown = passed or list(filter(None, [best(chosen) or best(self._showable(draft))]))
+        shown = passed or list(filter(None, [best(chosen) or best(draft.candidates)]))
         doubted = [c.text for c in shown if c.score < max(min_score, self.calibration.min_score)]
         audits = dict(zip(doubted, self._checker.audit(draft.seen, doubted), strict=True))
         concepts = Concepts([*draft.candidates, *shown])
@@ -199,16 +205,9 @@ def _topics(request: Request) -> list[str]:
 
 def _usable(draft: Draft[Seen], written: Sequence[Candidate]) -> list[Candidate]:
     """Those that name the draft's topics and that it does not have yet. They inherit the action's verdict."""
-    wanted = set(content_lemmas(" ".join(draft.topics)))
     inherited = {"action_verdict": draft.action.signals["verdict"]} if draft.action else {}
-    known = {candidate.text for candidate in draft.candidates}
-    usable = []
+    usable: dict[str, Candidate] = {}
     for candidate in written:
-        if (
-            candidate.text not in known
-            and words_of(candidate.text)
-            and wanted <= set(content_lemmas(candidate.text))
-        ):
-            known.add(candidate.text)
-            usable.append(candidate.with_signals(inherited))
-    return usable
+        if draft.can_take(candidate.text):
+            usable.setdefault(candidate.text, candidate.with_signals(inherited))
+    return list(usable.values())

@@ -35,8 +35,6 @@ _VERDICT = "Answer yes or no."
 class PromptedWriter:
     """A slot gives one caption, however many beams it has."""
 
-    shows_action = True
-
     def __init__(self, vlm: Vlm, frames: int | None = None) -> None:
         self._vlm = vlm
         self.frame_spec = vlm_frame_spec(frames or _USUAL_FRAMES, _FRAME_SIZE)

@@ -29,7 +29,6 @@ class TunedWriter:
         prompts = [REQUEST, truth_question("?"), presence_question("?"), model.config.frames]
         self.identity = f"{model.vlm.identity}-{hashlib.sha256(repr(prompts).encode()).hexdigest()[:6]}"
         self.frame_spec = model.frame_spec
-        self.shows_action = model.config.show_action
         backend = model.vlm.backend
         if backend.device.type != "cpu":
             self.videos_at_once = _AT_ONCE_ON_GPU

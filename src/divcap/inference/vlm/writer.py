@@ -16,15 +16,11 @@ INSTRUCTION = "instruction"
 
 
 class Writer(Protocol[Seen]):
-    """`identity` names the weights and the prompts. Each method takes a list with an entry for each video.
-
-    `shows_action` is False where the action slot's caption only guides the others.
-    """
+    """`identity` names the weights and the prompts. Each method takes a list with an entry per video."""
 
     identity: str
     frame_spec: FrameSpec
     videos_at_once: int
-    shows_action: bool
 
     def see(self, pixels: Pixels) -> Seen: ...
 

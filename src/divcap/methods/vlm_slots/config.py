@@ -4,6 +4,8 @@ from divcap.modules.config import Settings, setting
 from divcap.pretrained.vlm import DEFAULT_VLM
 from divcap.storage.model_names import ADAPTER_ARCHITECTURE
 
+MOST_TOKENS = 512
+
 
 class Config(Settings):
     """What shapes an adapter. A model folder stores these."""
@@ -14,10 +16,16 @@ class Config(Settings):
     frames: int = setting(2, "Sampled from each video. Near copies are left out", ge=1, le=16)
     frame_width: int = setting(512, "In pixels. Upright frames are made square at this size", ge=16, le=1024)
     frame_height: int = setting(384, "In pixels, of all other frames", ge=16, le=1024)
-    max_tokens: int = setting(32, "The longest caption that a slot may write", ge=1, le=512)
+    max_tokens: int = setting(32, "The longest caption that a slot may write", ge=1, le=MOST_TOKENS)
     concept_head: bool = setting(True, "A slot names its fact in a phrase before it writes its caption")
     see_action: bool = setting(True, "The other slots see the caption that the action slot settled on")
-    show_action: bool = setting(True, "That caption may be shown. Tuning to a user's style turns this off")
+
+
+class StyleConfig(Settings):
+    """What tuning found out about a user's captions. A model folder stores these with the style's adapter."""
+
+    max_tokens: int = setting(32, "The longest caption in the style", ge=1, le=MOST_TOKENS)
+    verdict_shift: float = setting(0.0, "The log-odds that the checker takes off for the style alone")
 
 
 class LossConfig(Settings):

@@ -58,7 +58,22 @@ class Criterion:
         """The unweighted terms."""
         targets = list(self._targets(model, example.references, dice))
         claims = claims_of(example.references, example.stranger, self._config, dice)
-        log_probabilities, verdicts = _predict(model, example.prefix, targets, claims)
+        return self._terms(model, example.prefix, targets, claims)
+
+    def of_captions(
+        self, model: VlmSlots, prefix: Tensor, captions: Sequence[tuple[Slot, str]]
+    ) -> dict[str, Tensor]:
+        """The unweighted terms where each slot has been matched to a caption, and learns only that."""
+        targets = [
+            _Target("caption", model.opening(slot), [*model.words(text), model.end])
+            for slot, text in captions
+        ]
+        return self._terms(model, prefix, targets, [])
+
+    def _terms(
+        self, model: VlmSlots, prefix: Tensor, targets: Sequence[_Target], claims: Sequence[Claim]
+    ) -> dict[str, Tensor]:
+        log_probabilities, verdicts = _predict(model, prefix, targets, claims)
         terms: dict[str, Tensor] = defaultdict(lambda: verdicts.new_zeros(()))
         if claims:
             labels = verdicts.new_tensor([claim.is_true for claim in claims])
@@ -72,7 +87,7 @@ class Criterion:
                 loss = -own.sum()
             terms[target.term] = terms[target.term] + loss
         if self._teacher:
-            terms["teacher"] = self._teacher_loss(self._teacher, example.prefix, targets, log_probabilities)
+            terms["teacher"] = self._teacher_loss(self._teacher, prefix, targets, log_probabilities)
         return dict(terms)
 
     def total(self, terms: dict[str, Tensor]) -> Tensor:

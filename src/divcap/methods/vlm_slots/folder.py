@@ -1,7 +1,7 @@
 """Between an adapter and its model folder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +9,22 @@ import torch
 from torch import Tensor
 
 from divcap.errors import ModelError, UsageError
-from divcap.methods.vlm_slots.config import Config
+from divcap.methods.vlm_slots.config import Config, StyleConfig
 from divcap.methods.vlm_slots.model import Adapter, VlmSlots
 from divcap.pretrained.vlm.smolvlm import SmolVlm
 from divcap.storage.model_folder import WEIGHTS, ModelFiles, read_model_files, write_model_files
 from divcap.storage.model_names import SETTINGS
 
 _ADAPTER = "adapter."
+_STYLE = "style."
+
+
+@dataclass(frozen=True)
+class StoredStyle:
+    """A second adapter, which only writes the first one's facts in a user's style."""
+
+    config: StyleConfig
+    weights: Mapping[str, Tensor]
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,7 @@ class StoredAdapter:
     calibration: dict[str, Any] = field(default_factory=dict)
     training: dict[str, Any] = field(default_factory=dict)
     identity: str = ""
+    style: StoredStyle | None = None
 
     def on(self, vlm: SmolVlm, config: Config | None = None) -> VlmSlots:
         """A copy of the adapter on `vlm`, with its own settings unless `config` is given."""
@@ -46,17 +56,29 @@ class StoredAdapter:
             raise ModelError(f"{SETTINGS} does not describe the adapter in {WEIGHTS}") from error
         return VlmSlots(vlm, adapter, config or self.config)
 
+    def style_on(self, vlm: SmolVlm, config: Config) -> VlmSlots:
+        """A copy of the adapter that writes the captions which are shown: the style's, if there is one."""
+        if self.style is None:
+            return self.on(vlm, config)
+        config = config.changed(max_tokens=self.style.config.max_tokens)
+        return replace(self, weights=self.style.weights).on(vlm, config)
+
 
 def save_adapter(folder: Path, stored: StoredAdapter) -> None:
     """The weights are stored as float16."""
-    tensors = {
-        _ADAPTER + name: value.detach().half().cpu().contiguous() for name, value in stored.weights.items()
-    }
+    tensors = _section(_ADAPTER, stored.weights)
     network = dict(stored.config) | {
         "vlm_fingerprint": stored.vlm_fingerprint,
         "calibration": stored.calibration,
     }
+    if stored.style:
+        tensors |= _section(_STYLE, stored.style.weights)
+        network["style"] = dict(stored.style.config)
     write_model_files(folder, ModelFiles(network, {}, stored.training, {}, tensors))
+
+
+def _section(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {prefix + name: value.detach().half().cpu().contiguous() for name, value in weights.items()}
 
 
 def load_adapter(folder: Path) -> StoredAdapter:
@@ -65,6 +87,10 @@ def load_adapter(folder: Path) -> StoredAdapter:
         config = Config.of(files.network)
         fingerprint = str(files.network["vlm_fingerprint"])
         calibration = dict(files.network["calibration"])
+        style = None
+        if "style" in files.network:
+            style = StoredStyle(StyleConfig.of(files.network["style"]), files.section(_STYLE))
     except (UsageError, KeyError, TypeError, ValueError) as error:
         raise ModelError(f"{folder / SETTINGS}: damaged ({error})") from error
-    return StoredAdapter(config, files.section(_ADAPTER), fingerprint, calibration, files.training, identity)
+    weights = files.section(_ADAPTER)
+    return StoredAdapter(config, weights, fingerprint, calibration, files.training, identity, style)

@@ -8,6 +8,12 @@ After the frames and the request, the reply is a tree of lines. The action slot 
 Every other slot continues that first line with a line of its own. In the paper's terms its role is the
 concept query, the phrase before the bar is the concept head's output, and the sentence is the caption
 head's. A slot that has nothing plain to say ends its line at once.
+
+A model that was tuned to a user's style has a second adapter, which is a caption head alone. It is given the
+action line, a query and any phrase, and writes the rest of the line:
+
+     action: A man throws a frisbee.
+    place: beach | EXT. WIDE - Man throws frisbee, beach.
 """
 
 from dataclasses import dataclass
@@ -33,16 +39,26 @@ class Line:
 
 @dataclass(frozen=True)
 class Slot:
-    """A request for the `beams` likeliest captions in a role. An `about` slot must name its `topic`."""
+    """A request for the `beams` likeliest captions in a role. An `about` slot must name its `topic`.
+
+    A slot that is given its `phrase` writes only the caption.
+    """
 
     role: str
     seen: tuple[Line, ...] = ()
     topic: str = ""
     beams: int = 1
+    phrase: str = ""
 
     @property
     def query(self) -> str:
         return f"{self.role} {self.topic}:" if self.topic else f"{self.role}:"
+
+
+def styled_slot(role: str, action: str, phrase: str) -> Slot:
+    """The slot that puts a plain caption of this `role` and `phrase` in a user's style."""
+    seen = (Line(ACTION, action),)
+    return Slot(role, seen, topic=phrase) if role == ABOUT else Slot(role, seen, phrase=phrase)
 
 
 def truth_question(claim: str) -> str:

@@ -38,7 +38,7 @@ class Prefixes:
         self._model = model
         frames = [model.config.frames, model.config.frame_width, model.config.frame_height]
         settings = [model.vlm.identity, model.vlm.backend.dtype, frames, code_digest(*_CODE)]
-        self.folder = cache_folder() / "prefixes" / _digest(settings)
+        self.folder = cache_folder() / "prefixes" / digest(settings)
         self._files: dict[Span, Path] = {}
 
     def compute(self, spans: Iterable[Span], progress: Progress) -> set[Span]:
@@ -46,7 +46,7 @@ class Prefixes:
         readable = dict.fromkeys(spans)
         for span in readable:
             self._files[span] = (
-                self.folder / f"{_digest([fingerprint(span.path), span.start, span.end])}.safetensors"
+                self.folder / f"{digest([fingerprint(span.path), span.start, span.end])}.safetensors"
             )
         missing = [span for span in readable if not self._files[span].exists()]
         if not missing:
@@ -60,6 +60,10 @@ class Prefixes:
                     progress.warn(f"{event.error}; it is left out")
                     del readable[event.video]
         return set(readable)
+
+    def file(self, span: Span) -> Path:
+        """Its name covers the video's content and all that shapes the prefix."""
+        return self._files[span]
 
     def __getitem__(self, span: Span) -> Tensor:
         file = self._files[span]
@@ -83,5 +87,5 @@ class _PrefixJob(Job[Span, Pixels, Tensor]):
         return [self._model.prefix(pixels) for pixels in group]
 
 
-def _digest(parts: Sequence[object]) -> str:
+def digest(parts: Sequence[object]) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]

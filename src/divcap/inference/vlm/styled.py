@@ -1,0 +1,132 @@
+"""A model that was tuned to a user's style.
+
+The adapter that tuning started from still finds the facts, writes plain captions and checks them, so tuning
+cannot damage any of that. The style's adapter then writes the chosen ones again, and those are checked too.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torch import Tensor
+
+from divcap.data.caption_sets import DETAIL_ROLES
+from divcap.inference.calibration import Calibration
+from divcap.inference.types import Candidate, Request
+from divcap.inference.vlm.model import CheckedModel, Draft
+from divcap.inference.vlm.selection import best
+from divcap.inference.vlm.tuned import TunedWriter
+from divcap.inference.vlm.writer import INSTRUCTION
+from divcap.methods.vlm_slots import decoding
+from divcap.methods.vlm_slots.config import Config
+from divcap.methods.vlm_slots.folder import StoredAdapter
+from divcap.methods.vlm_slots.grammar import styled_slot, truth_question
+from divcap.methods.vlm_slots.model import VlmSlots
+from divcap.pretrained.vlm.smolvlm import SmolVlm
+from divcap.text.clauses import content_lemmas, split_sentences, words_of
+
+# A shorter "sentence", such as "EXT." or "Take 2.", is a label and claims nothing by itself.
+_WORDS_OF_A_CLAIM = 5
+
+
+def adapter_model(stored: StoredAdapter, vlm: SmolVlm, config: Config) -> CheckedModel[Tensor]:
+    """With its style, if it has one."""
+    writer = TunedWriter(stored.on(vlm, config))
+    calibration = Calibration.of(stored.calibration)
+    if stored.style is None:
+        return CheckedModel(writer, calibration, stored.identity)
+    shift = stored.style.config.verdict_shift
+    return StyledModel(writer, calibration, stored.style_on(vlm, config), shift, stored.identity)
+
+
+def least_verdicts(writer: TunedWriter, prefix: Tensor, texts: Sequence[str]) -> list[float]:
+    """For each text, the lowest log-odds that it or one of its sentences is true."""
+    claims = [
+        [text, *(part for part in split_sentences(text) if len(words_of(part)) >= _WORDS_OF_A_CLAIM)]
+        for text in texts
+    ]
+    distinct = list(dict.fromkeys(claim for own in claims for claim in own))
+    (verdicts,) = writer.verdicts([prefix], [list(map(truth_question, distinct))])
+    verdict_of = dict(zip(distinct, verdicts, strict=True))
+    return [min(verdict_of[claim] for claim in own) for own in claims]
+
+
+def styled_score(plain: Candidate, verdict: float, calibration: Calibration) -> float:
+    """Of a caption in the style, from its own `verdict` and the other signals of its `plain` counterpart.
+
+    It states that one's fact and perhaps more, so it is never the likelier of the two.
+    """
+    return min(plain.score, round(calibration.own.probability(plain.with_signals({"verdict": verdict})), 4))
+
+
+class StyledModel(CheckedModel[Tensor]):
+    """`verdict_shift` is added to the log-odds of captions in the style. Paragraphs stay plain."""
+
+    _writer: TunedWriter
+
+    def __init__(
+        self,
+        writer: TunedWriter,
+        calibration: Calibration,
+        style: VlmSlots,
+        verdict_shift: float,
+        name: str = "",
+    ) -> None:
+        super().__init__(writer, calibration, name)
+        self._style = style
+        self._verdict_shift = verdict_shift
+
+    def drafts_of_seen(self, videos: Sequence[Tensor], request: Request) -> list[Draft[Tensor]]:
+        plain = super().drafts_of_seen(videos, request)
+        return plain if request.style.long else self.restyled(plain, request)
+
+    def restyled(self, plain: Sequence[Draft[Tensor]], request: Request) -> list[Draft[Tensor]]:
+        """Drafts with the same actions and topics. One of which nothing could be restyled stays plain."""
+        styled = [
+            replace(draft, candidates=[c for c in draft.candidates if c.role == INSTRUCTION])
+            for draft in plain
+        ]
+        chosen = [
+            self.select(draft, request) or list(filter(None, [best(draft.candidates)])) for draft in plain
+        ]
+        self._restyle(styled, chosen)
+        spare = [
+            self._spare(draft, used, request) if len(self.select(new, request)) < request.n else []
+            for draft, used, new in zip(plain, chosen, styled, strict=True)
+        ]
+        self._restyle(styled, spare)
+        return [new if new.candidates else draft for draft, new in zip(plain, styled, strict=True)]
+
+    def _spare(self, draft: Draft[Tensor], used: list[Candidate], request: Request) -> list[Candidate]:
+        """The likeliest of the other passing candidates, for a set that has come out short."""
+        min_score = self.min_score(request.style)
+        left = [c for c in draft.candidates if c not in used and c.score >= min_score]
+        return sorted(left, key=lambda candidate: -candidate.score)[: request.n]
+
+    def _restyle(self, drafts: Sequence[Draft[Tensor]], plain: Sequence[Sequence[Candidate]]) -> None:
+        """Add to each draft, checked, what the style makes of its `plain` candidates."""
+        sources = [[c for c in own if c.role != INSTRUCTION] for own in plain]
+        slots = [
+            [styled_slot(c.role, _action_of(c, draft), c.phrase) for c in own]
+            for draft, own in zip(drafts, sources, strict=True)
+        ]
+        written = decoding.write(self._style, [draft.seen for draft in drafts], slots)
+        for draft, own, found in zip(drafts, sources, written, strict=True):
+            new: dict[str, Candidate] = {}
+            for source, beams in zip(own, found, strict=True):
+                if beams and draft.can_take(beams[0].text):
+                    new.setdefault(beams[0].text, source)
+            verdicts = least_verdicts(self._writer, draft.seen, list(new))
+            for (text, source), verdict in zip(new.items(), verdicts, strict=True):
+                score = styled_score(source, verdict + self._verdict_shift, self.calibration)
+                draft.candidates.append(replace(source, text=text, phrase=_kept(source, text), score=score))
+
+
+def _action_of(source: Candidate, draft: Draft[Tensor]) -> str:
+    """The action line that `source` continued, or its own text if it is such a line."""
+    return draft.action.text if draft.action and source.role in DETAIL_ROLES else source.text
+
+
+def _kept(source: Candidate, text: str) -> str:
+    """The phrase of `source`, unless `text` has dropped that fact and must add another to join a set."""
+    is_named = not set(content_lemmas(source.phrase)).isdisjoint(content_lemmas(text))
+    return source.phrase if is_named else ""
