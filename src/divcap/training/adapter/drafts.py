@@ -10,7 +10,9 @@ from torch import Tensor
 
 from divcap.inference.types import Candidate, Request
 from divcap.inference.vlm.model import CheckedModel, Draft
+from divcap.inference.vlm.styled import StyledModel
 from divcap.progress import Progress
+from divcap.results import Caption
 from divcap.storage.code import code_digest
 from divcap.storage.files import write_atomically
 from divcap.training.adapter.prefixes import Prefixes, Span, digest
@@ -25,8 +27,12 @@ class PlainCaptions:
     action: Candidate | None
     candidates: list[Candidate]
 
-    def draft(self, prefix: Tensor) -> Draft[Tensor]:
-        return Draft(prefix, candidates=list(self.candidates), action=self.action)
+    def shown_by(self, model: CheckedModel[Tensor], prefix: Tensor, request: Request) -> tuple[Caption, ...]:
+        """The set of the model that wrote these, or of one that was tuned from it."""
+        draft = Draft(prefix, candidates=list(self.candidates), action=self.action)
+        if isinstance(model, StyledModel):
+            (draft,) = model.restyled([draft], request)
+        return model.description(draft, model.select(draft, request), request).captions
 
 
 _STORED = TypeAdapter(PlainCaptions)

@@ -14,7 +14,7 @@ from divcap.errors import ModelError
 from divcap.inference.calibration import Calibration
 from divcap.inference.types import Candidate, Request
 from divcap.inference.vlm.model import CheckedModel
-from divcap.inference.vlm.styled import StyledModel, adapter_model, least_verdicts, styled_score
+from divcap.inference.vlm.styled import adapter_model, least_verdicts, styled_score
 from divcap.inference.vlm.tuned import TunedWriter
 from divcap.methods.vlm_slots.config import MOST_TOKENS, StyleConfig
 from divcap.methods.vlm_slots.criterion import Criterion
@@ -146,10 +146,7 @@ class StyleCourse:
         model = adapter_model(stored, self.model.vlm, stored.config)
         sets = {}
         for index, span in enumerate(self._progress.track(self._held_out, "validating")):
-            draft = self._plain[span].draft(self._prefixes[span])
-            if isinstance(model, StyledModel):
-                (draft,) = model.restyled([draft], _REQUEST)
-            shown = model.description(draft, model.select(draft, _REQUEST), _REQUEST).captions
+            shown = self._plain[span].shown_by(model, self._prefixes[span], _REQUEST)
             sets[str(index)] = [caption.text for caption in shown] or [""]
         return sets
 
