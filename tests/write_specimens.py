@@ -6,14 +6,18 @@ import shutil
 import sys
 import tempfile
 from contextlib import chdir, suppress
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from adapters import QUICK_TUNING, SMALL, write_own_captions, write_sets
 from detectors import write_detector
 from networks import write_language_model
+from safetensors.torch import load_file, save_file
 from tiny import write_data, write_encoder
 from typer.testing import CliRunner
+from vlms import write_vlm
 
 from divcap.cli import app
 from divcap.training import loop
@@ -37,11 +41,11 @@ def train(recipe, output, *more):
     )
 
 
-def write_checkpoint():
+def write_checkpoint(run, last_step):
     take_step = loop.take_step
 
     def stop_near_the_end(trainer, step):
-        if step == 95:
+        if step == last_step:
             raise KeyboardInterrupt
         return take_step(trainer, step)
 
@@ -50,7 +54,31 @@ def write_checkpoint():
         mock.patch.object(loop, "_SECONDS_BETWEEN_CHECKPOINTS", 0),
         suppress(KeyboardInterrupt),
     ):
-        train("scg-sp-lstm", "unfinished")
+        run()
+
+
+def tune(output, *more):
+    """In the folder `adapters`."""
+    options = [f"--set={key}={value}" for key, value in QUICK_TUNING.items()]
+    return divcap("train", "--from=plain", "--videos=.", "--captions=own.csv", "-o", output, *options, *more)
+
+
+def write_adapters(folder):
+    """An adapter, the same tuned to a style, and that run unfinished, with their VLM and pictures."""
+    folder.mkdir()
+    with chdir(folder):
+        write_sets(Path())
+        write_own_captions(Path())
+        weights = write_vlm(Path("vlm")) / "model.safetensors"
+        save_file({name: value.half() for name, value in load_file(weights).items()}, weights)
+        settings = SMALL | {"vlm": "vlm", "rank": 8, "min_steps": 300, "learning_rate": 0.02}
+        settings |= {"validation_share": 0.0, "sentence_share": 1.0, "restyled_share": 0.0}
+        options = [f"--set={key}={value}" for key, value in settings.items()]
+        # The VLM travels with the specimens, so it keeps its relative name.
+        with mock.patch("divcap.training.adapter.sets.lasting_name", str):
+            divcap("train", "scg-sp-vlm", "--videos=.", "--captions=sets.jsonl", "-o", "plain", *options)
+        tune("styled")
+        write_checkpoint(partial(tune, "unfinished"), 95)
 
 
 def write_all(root):
@@ -72,7 +100,8 @@ def write_all(root):
             "-o",
             f"results/{recipe}.jsonl",
         )
-    write_checkpoint()
+    write_checkpoint(partial(train, "scg-sp-lstm", "unfinished"), 95)
+    write_adapters(root / "adapters")
     Path("videos/empty.mp4").touch()
     divcap(
         "caption",

@@ -1,11 +1,9 @@
 """Training SCG-SP's slots on a tiny random VLM."""
 
-import json
-
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from adapters import SCENES, SMALL, write_sets
 
 from divcap import Captioner, DivcapError
 from divcap.data.caption_sets import read_caption_sets
@@ -19,26 +17,11 @@ from divcap.pretrained.vlm.smolvlm import SmolVlm
 from divcap.training import loop
 from divcap.training.api import train
 
-SCENES = {"red": ("A dog runs", "park", "kitchen"), "blue": ("A cat sleeps", "kitchen", "park")}
-SMALL = {"frame_width": 32, "frame_height": 32, "max_tokens": 10}
-
 
 @pytest.fixture
 def data(tmp_path, monkeypatch):
-    """A red picture of a dog in a park, and a blue one of a cat in a kitchen."""
     monkeypatch.setenv("DIVCAP_CACHE", str(tmp_path / "cache"))
-    lines = []
-    for colour, (action, place, elsewhere) in SCENES.items():
-        shading = Image.linear_gradient("L").resize((32, 32))
-        Image.composite(Image.new("RGB", (32, 32), colour), shading.convert("RGB"), shading).save(
-            tmp_path / f"{colour}.png"
-        )
-        captions = [
-            {"role": "action", "text": f"{action}."},
-            {"role": "place", "phrase": place, "twin": elsewhere, "text": f"{action} in the {place}."},
-        ]
-        lines.append(json.dumps({"video": f"{colour}.png", "captions": captions}))
-    (tmp_path / "sets.jsonl").write_text("\n".join(lines))
+    write_sets(tmp_path)
     return tmp_path
 
 

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from divcap.generation.diverse_beam import diverse_beam_search
 from divcap.modules.inputs import State
+from divcap.pretrained.vlm.llama import Lora
 from divcap.pretrained.vlm.smolvlm import SmolVlm
 from divcap.pretrained.vlm.token_tree import TokenTree, run
 from divcap.text.vocabulary import END
@@ -13,22 +14,34 @@ from divcap.video import FrameSpec, sample_frames
 QUESTION = "Describe this video in one short sentence."
 
 
-@torch.no_grad()
 def caption_by_groups(
     vlm: SmolVlm, path: str, frames: int, groups: int, penalty: float, max_tokens: int
 ) -> list[str]:
     """One sentence from each group of one beam, the greedy one first. One that runs on is cut."""
-    tree = TokenTree(
-        vlm.prefix(sample_frames(path, FrameSpec(frames, vlm.image_size, vlm.image_size)).pixels)
-    )
-    asked = tree.add(vlm.turn(QUESTION))
+    prefix = vlm.prefix(sample_frames(path, FrameSpec(frames, vlm.image_size, vlm.image_size)).pixels)
+    return continue_by_groups(vlm, prefix, vlm.turn(QUESTION), groups, penalty, max_tokens)
+
+
+@torch.no_grad()
+def continue_by_groups(
+    vlm: SmolVlm,
+    prefix: Tensor,
+    opening: list[int],
+    groups: int,
+    penalty: float,
+    max_tokens: int,
+    lora: Lora | None = None,
+) -> list[str]:
+    """The same after any `opening` tokens, and with an adapter if one is given."""
+    tree = TokenTree(prefix)
+    asked = tree.add(opening)
     endings = [vlm.end_of_turn, *vlm.encode("."), *vlm.encode("\n")]
 
     # The search's END stands for any ending. The VLM's own token of that number is a control token.
     def step(previous: Tensor, state: State) -> tuple[Tensor, State]:
         written = torch.cat([state[0], previous[:, None]], 1)
         nodes = [tree.add(row[1:], asked) for row in written.tolist()]
-        run(vlm.llama, [tree])
+        run(vlm.llama, [tree], lora)
         states = torch.stack([tree.states[node] for node in nodes])
         scores = vlm.llama.lm_head(states).float().log_softmax(1).cpu()
         ending = scores[:, endings].logsumexp(1)

@@ -54,4 +54,4 @@ def _records(path: Path, progress: Progress) -> list[Record]:
 def _vouched_for(result: CaptionSet) -> CaptionSet:
     if result.is_accepted:
         return result
-    return replace(result, captions=tuple(caption for caption in result.captions if caption.is_corrected))
+    return replace(result, captions=tuple(caption for caption in result.captions if caption.is_typed))

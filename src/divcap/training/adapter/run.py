@@ -104,9 +104,9 @@ def _same_run(
     """As `earlier_run`, if that is the run `asked` for. Any other is an error, without `overwrite`."""
     try:
         earlier, finished = earlier_run(folder)
-        if earlier and (
-            changed := [key for key in asked.recipe if earlier.recipe.get(key) != asked.recipe[key]]
-        ):
+        # A key that the run's release did not have yet is no change.
+        recipe = earlier.recipe if earlier else {}
+        if changed := [key for key, value in asked.recipe.items() if recipe.get(key, value) != value]:
             raise InputError(folder, f"holds a run with another {name_a_few(changed)}; {AGAIN}")
         if earlier and earlier.data != asked.data:
             raise InputError(folder, f"holds a run on other captions, or from another model; {AGAIN}")
