@@ -5,6 +5,7 @@
 Each result has five captions, twenty concepts, a picture vector and a video (a link to the sample).
 "Open" runs from asking for the page until the grid and the first clip's captions are drawn. Scrolling is 300
 frames at 40 px each, as a wheel does, and 300 that cross the whole list, as a dragged scroll bar does.
+Last, a word that nearly every clip has is replaced.
 """
 
 import argparse
@@ -67,6 +68,13 @@ def measure(page: Page, address: str) -> None:
         gaps = sorted(page.evaluate(SCROLL, step))
         print(f"{name}: median frame {gaps[150]:.0f} ms, 95th percentile {gaps[285]:.0f} ms")
     print(f"cells in the page: {page.locator('.cell').count()}")
+    page.keyboard.press("r")
+    page.locator("#find").fill("dog")
+    page.locator("#replacement").fill("puppy")
+    began = time.monotonic()
+    page.keyboard.press("Enter")
+    page.wait_for_function("() => saved.textContent === 'Saved'", timeout=0)
+    print(f"{page.locator('#status').inner_text()} Saved in {time.monotonic() - began:.1f} s")
 
 
 def main() -> None:

@@ -63,7 +63,7 @@ def test_a_legend_explains_every_mark_without_hovering(page, tmp_path):
         ("mark", "concept"),
         ("u.doubtful", "likeliest to be wrong"),
         ("text=Slot", "chose before it wrote"),
-        ("meter", "use that word"),
+        ("meter", "How sure the model is"),
     ]:
         row = page.locator(".legend div", has=page.locator(mark))
         expect(row).to_contain_text(meaning)

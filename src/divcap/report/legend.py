@@ -20,7 +20,7 @@ _TYPED = Mark("span", "score", "mine", "A person wrote this caption.")
 _CONCEPT = Mark("mark", "", "blue", "A concept: a thing, action or colour that the caption names.")
 _CLAUSE = Mark("u", "doubtful", "wavy", "The part of the caption that is likeliest to be wrong.")
 _SLOT = Mark("span", "faint", "Slot", "The concepts that the model chose before it wrote that caption.")
-_BAR = Mark("meter", "", "0.6", "How likely a person describing the video would be to use that word.")
+_BAR = Mark("meter", "", "0.6", "How sure the model is that a concept belongs to the video.")
 _PROBABILITY = Mark("span", "score", "0.95", "The probability that the caption is true.")
 _RANK = Mark(
     "span", "score unchecked", "0.70", "In italics: an unchecked score. It only ranks, and higher is better."

@@ -75,7 +75,7 @@ def _why_left_out(result: CaptionSet, form: Format) -> str | None:
     if not result.captions:
         return "no captions are left"
     if result.is_blank:
-        return "the picture is blank, so the model's captions are made up"
+        return "the picture is blank, and you have typed no caption for it"
     return "every caption is doubtful, and held back until you accept or correct it"
 
 

@@ -1,6 +1,7 @@
 """Whole jobs on the page: uploading, dividing, searching, replacing and getting the captions out."""
 
 import json
+import re
 import zipfile
 from dataclasses import replace
 
@@ -102,7 +103,7 @@ def test_a_video_is_exported_whole_or_as_scenes_and_stays_closed(page, open_revi
     captions = visit(page, open_review())
     add(page, write_colours(tmp_path / "film.webm", "red", "blue"))
     click(page, "Remove")
-    page.get_by_label("Split new uploads").check()
+    page.get_by_label("Split uploads into scenes").check()
     add(page, write_colours(tmp_path / "next.webm", "blue", "red"))
     expect(captions).to_have_text(RED[1:])
     assert cues_of(download(page, "srt", "This video")) == [RED[1]]
@@ -189,6 +190,11 @@ def test_a_download_is_never_empty_and_says_what_it_leaves_out(page, open_review
 
 
 def test_one_button_writes_the_reviewed_training_set(page, open_review, divcap, fake_model, tmp_path):
+    unchecked = fake_model.caption_frames
+    bars = iter([0.1, 0.8])  # The second clip's captions are doubtful.
+    fake_model.caption_frames = lambda *given, **more: replace(
+        unchecked(*given, **more), min_score=next(bars)
+    )
     write_video(tmp_path / "reel.mp4", [frame for seed in (1, 2) for frame in textured(seed)])
     assert divcap("clips", "reel.mp4", "-o", "set", "--format", "musubi", "-n", 2).status == 0
     visit(page, open_review(tmp_path / "set" / "manifest.jsonl"))
@@ -199,6 +205,12 @@ def test_one_button_writes_the_reviewed_training_set(page, open_review, divcap, 
     assert [file.read_text() for file in tmp_path.glob("set/*.txt")] == ["Mine\n"]
     assert len(list(tmp_path.glob("set/*.mp4"))) == 1
     press(page, "u")
+    click(page, "Write the training set")
+    expect(page.get_by_role("alert")).to_contain_text(
+        re.compile("held back .* doubtful .* Accept or correct")
+    )
+    expect(page.locator("#warnings")).to_contain_text("last written: doubtful")
+    press(page, "a")
     click(page, "Write the training set")
     expect(page.get_by_role("status")).to_contain_text("2 clips are in")
     assert len(list(tmp_path.glob("set/*.mp4"))) == len(list(tmp_path.glob("set/*.txt"))) == 2

@@ -133,6 +133,17 @@ def test_words_of_a_tab_that_was_closed_while_the_server_was_away_are_saved_late
     wait_until(lambda: texts_in(results) == [["First", *RED[1:], "Never entered"]])
 
 
+def test_words_for_a_clip_that_has_left_the_results_are_given_back(page, open_review, tmp_path):
+    visit(page, server := open_review(write_lines(tmp_path, *"ab")))
+    server.stop()
+    rewrite(page, "For a")
+    rewrite(page, "For b", "j e")
+    results = write_lines(tmp_path, "b")
+    server.start()
+    expect(page.get_by_role("alert")).to_contain_text("no longer in the results. You wrote “For a”")
+    assert texts_in(results) == [["For b", *RED[1:]]]
+
+
 def test_two_tabs_keep_both_their_edits_and_each_undoes_only_its_own(page, open_review, tmp_path):
     captions = visit(page, open_review(results := write_lines(tmp_path, "a")))
     rewrite(page, "One", "1 e")

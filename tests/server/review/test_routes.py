@@ -11,6 +11,7 @@ from tiny import train_model, write_scene
 
 from divcap.batch.workers import Setup
 from divcap.data import read_annotations, read_results
+from divcap.errors import VideoError
 from divcap.export import with_prefix
 from divcap.report import make_report
 
@@ -195,6 +196,26 @@ def test_an_upload_is_kept_inside_the_workspace_once(open_review, tmp_path, name
         assert client.post("/review/uploads", files={"file": (name, content)}).status_code == 200
     assert [row["name"] for row in rows(client)] == [kept]
     assert (tmp_path / "workspace" / "videos" / kept).read_bytes() == content
+
+
+def test_a_second_upload_that_fails_leaves_the_first_ones_captions(open_review, monkeypatch, tmp_path):
+    client = open_review().client
+    files = {"file": ("a.webm", write_colours(tmp_path / "a.webm", "red").read_bytes())}
+    client.post("/review/uploads", files=files)
+
+    def time_out(*_):
+        raise VideoError("a.webm", "took too long")
+
+    monkeypatch.setattr("divcap.server.engine.Engine.caption_file", time_out)
+    assert_refused(client.post("/review/uploads", files=files), 422, "earlier captions are kept")
+    assert texts_in(tmp_path / "workspace" / "results.jsonl") == [sentences("red")]
+
+
+def test_a_page_of_other_results_is_told_to_keep_its_changes(open_review, tmp_path):
+    client = open_review(write_batch(tmp_path, 1)).client
+    assert_refused(client.post("/review/actions", json={"review": "x", "actions": []}), 409, "other results")
+    assert_refused(client.get("/review/clips?review=x"), 409, "other results")
+    assert correct(client, rows(client)[0] | {"key": "gone"}, "Mine").json()["unknown"] == ["gone"]
 
 
 def test_moved_videos_are_found_by_name(tmp_path):

@@ -64,7 +64,7 @@ function isControlsOwn(control, name) {
 }
 
 function returnToCaptions() {
-  showList(false);
+  if (current) showList(false);
   if (isEditable(current) && current.captions.length) focusCaption(chosenIndex());
   else document.activeElement.blur();
 }

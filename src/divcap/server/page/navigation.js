@@ -75,10 +75,11 @@ function firstToShow() {
   return shown.includes(last) ? last : (shown.find(needsReview) ?? shown[0] ?? null);
 }
 
-// The clip on screen changes only if its video was captioned anew: split, joined, or uploaded again.
+// The clip on screen changes only if an upload was captioned anew: split, joined, or uploaded again.
+// A batch's clip that has left the list may only be waiting its turn.
 function followList() {
-  const hasLeft = current && !isListed(current);
-  const successors = hasLeft ? review.clips.filter(({ name }) => name === current.name) : [];
+  const mayBeReplaced = review.facts.takes_uploads && current && !isListed(current);
+  const successors = mayBeReplaced ? review.clips.filter(({ name }) => name === current.name) : [];
   applyFilters([...shown, ...successors]);
   if (!current) return display(firstToShow());
   if (!successors.length) return;

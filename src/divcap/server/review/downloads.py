@@ -104,7 +104,11 @@ class _Warnings(Progress):
         self.messages: list[str] = []
 
     def warn(self, message: str) -> None:
-        self.messages.append(message)
+        # The command line's advice is to open this very page.
+        fact, has_advice, _ = message.partition("; review them with")
+        self.messages.append(
+            f"{fact}. Accept or correct them, and write the set again." if has_advice else fact
+        )
 
 
 def write_training_set(review: Review) -> dict[str, object]:

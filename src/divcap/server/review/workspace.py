@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from platformdirs import user_data_path
+from starlette.exceptions import HTTPException
 
 from divcap.data.locations import fingerprint
 from divcap.export import render
@@ -52,6 +53,8 @@ class Workspace(Review):
             if results[0].error is None:
                 with atomic_path(file) as temporary:
                     shutil.move(upload, temporary)
+            elif file.exists():
+                raise HTTPException(422, f"{results[0].error}; its earlier captions are kept")
             return self._put(str(file), content, results)
 
     def is_open(self, clip: ListedClip) -> bool:

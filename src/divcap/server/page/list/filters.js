@@ -1,5 +1,5 @@
 // Which clips are shown, and in what order. The settings outlive a reload.
-import { $, count } from "../dom.js";
+import { $ } from "../dom.js";
 import { isDoubtful, needsReview, review } from "../saving/clips.js";
 import { REVIEW_ID } from "../saving/outbox.js";
 import { matcher } from "../search.js";
@@ -26,7 +26,7 @@ export function applyFilters(kept = []) {
   }
   shown = review.clips.filter((clip) => staying.has(clip) || tests.every((test) => test(clip)));
   if ($("order").value) sortByLeastScore();
-  $("matches").textContent = shown.length ? `${count(shown.length, "clip")} shown` : "None shown";
+  $("matches").textContent = shown.length ? `${shown.length.toLocaleString("en")} shown` : "None shown";
   sessionStorage.setItem(STORED_AS, JSON.stringify(fields.map((field) => field[settingOf(field)])));
 }
 

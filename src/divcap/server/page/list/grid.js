@@ -104,11 +104,14 @@ function loadThumbnails() {
   }
 }
 
-on("grid", "scroll", drawGrid, { passive: true });
-new ResizeObserver(drawGrid).observe($("grid"));
-on(events, "reconnected", () => {
+function retryThumbnails() {
   for (const cell of cells.values()) {
     if (cell.thumbnail === "failed") cell.thumbnail = null;
   }
   loadThumbnails();
-});
+}
+
+on("grid", "scroll", drawGrid, { passive: true });
+new ResizeObserver(drawGrid).observe($("grid"));
+on(events, "reconnected", retryThumbnails);
+on(events, "listed", retryThumbnails); // A video may have been moved or written meanwhile.

@@ -45,7 +45,6 @@ function reverseLast(from, to, verb) {
 
 // The history is stored only while the page is away. So it outlives a reload, and a copy of the tab has none.
 on(window, "pageshow", () => sessionStorage.removeItem(STORED_AS));
-sessionStorage.removeItem(STORED_AS);
 
 export function storeHistory() {
   try {

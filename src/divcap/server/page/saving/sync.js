@@ -16,6 +16,8 @@ const MOST_ACTIONS_AT_ONCE = 100;
 const FINAL_STATUSES = [413, 422];
 const known = { version: "", changes: 0, serverRun: null };
 let lastTurn = Promise.resolve();
+// How long the last request took, if it brought the whole list.
+let listingSeconds = 0;
 
 // Goes up with each answer to saving.
 export let saveCount = 0;
@@ -103,12 +105,14 @@ function takeRows({ clips, lemmas, server_run }) {
 }
 
 async function fetchChanges() {
+  const began = performance.now();
   const query = new URLSearchParams({ review: REVIEW_ID, version: known.version, since: known.changes });
   const answer = await api.json(`review/clips?${query}`).catch((error) => {
     known.serverRun = null;
     throw error;
   });
   const isNewList = answer.version !== known.version;
+  listingSeconds = isNewList && known.version ? (performance.now() - began) / 1000 : 0;
   known.version = answer.version;
   known.changes = answer.changes;
   review.facts = answer.facts;
@@ -122,8 +126,8 @@ async function fetchChanges() {
 
 export const sync = () => inTurn(fetchChanges);
 
-async function syncIfIdle() {
-  if (document.hidden || outbox.length) return;
+async function syncIfVisible() {
+  if (document.hidden) return;
   // A server that is away matters only once there is something to save.
   await sync().catch((error) => error.status === 409 && notify(`Not up to date: ${error.message}.`));
 }
@@ -131,20 +135,17 @@ async function syncIfIdle() {
 export async function open() {
   await sync();
   $("saved").textContent = "Saved";
-  if (!outbox.length) adoptStored();
+  adoptStored();
   if (outbox.length) showAndSend(outbox.flatMap(({ operations }) => operations));
-  on(document, "visibilitychange", syncIfIdle);
-  on(window, "focus", syncIfIdle);
+  on(document, "visibilitychange", syncIfVisible);
+  on(window, "focus", syncIfVisible);
   keepPolling();
 }
 
 async function keepPolling() {
-  let tookSeconds = 0;
   while (true) {
     // A large file that a batch is writing takes a while to read again, and the batch needs the processor.
-    await api.pause(POLL_SECONDS + (tookSeconds > 0.5 ? 20 * Math.min(tookSeconds, 3) : 0));
-    const began = performance.now();
-    await syncIfIdle();
-    tookSeconds = (performance.now() - began) / 1000;
+    await api.pause(POLL_SECONDS + 20 * Math.min(listingSeconds, 3));
+    await syncIfVisible();
   }
 }
