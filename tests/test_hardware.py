@@ -41,7 +41,7 @@ ZEN_4 = {"avx2": True, "avx512_vnni": True, "avx512_bf16": True}
 )
 def test_formats_follow_what_onednn_may_use(monkeypatch, features, limit, expected):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
-    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: "neon" not in features)
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", limit)
     monkeypatch.delenv("DNNL_MAX_CPU_ISA", raising=False)
     cpu = torch.device("cpu")

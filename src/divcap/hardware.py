@@ -58,6 +58,10 @@ def is_arm() -> bool:
     return "neon" in torch.cpu.get_capabilities()
 
 
+def _has_arm_dot_product() -> bool:
+    return bool(torch.cpu.get_capabilities().get("dot"))
+
+
 def fast_at_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
@@ -65,12 +69,12 @@ def fast_at_bfloat16(device: torch.device) -> bool:
 
 
 def fast_at_int8(device: torch.device) -> bool:
-    return device.type == "cpu" and _cpu_has("avx512_vnni", "avx2", "dot")
+    return device.type == "cpu" and (_cpu_has("avx512_vnni", "avx2") or _has_arm_dot_product())
 
 
 def largest_int8_weight() -> int:
     """Without a dot product, pairs of products are summed in 16 bits, which holds 2 · 255 · 63 at most."""
-    return 127 if _cpu_has("avx512_vnni", "dot") else 63
+    return 127 if _cpu_has("avx512_vnni") or _has_arm_dot_product() else 63
 
 
 def mixed_precision(device: torch.device, wanted: bool = True) -> torch.autocast:

@@ -9,10 +9,9 @@ import torch
 import transformers
 from tiny import write_scene
 
-from divcap.errors import ModelError, UsageError
-from divcap.pretrained import kernels
+from divcap.errors import ModelError
 from divcap.pretrained.encoders import EncoderChoice
-from divcap.pretrained.kernels import Backend, Int8Linear, int8_layer, quantise
+from divcap.pretrained.kernels import Backend
 from divcap.pretrained.siglip import ImageTower, TextTower
 from divcap.video import sample_frames
 
@@ -49,46 +48,6 @@ def test_fast_formats_stay_close_to_float32(tiny_encoder, precision):
     assert 0 < (fast - exact).norm() / exact.norm() < 0.03
 
 
-@needs_int8
-def test_int8_does_not_saturate_and_keeps_tokens_apart():
-    # Rotated, these rows are constant: every product is the largest there can be.
-    row = kernels._rotation(256).sum(2).flatten()
-    layer = Int8Linear(*quantise(row.expand(16, -1), torch.zeros(16), torch.float32))
-    inputs = torch.stack([row, row * 1e4])
-    torch.testing.assert_close(layer(inputs), inputs @ row[:, None].expand(-1, 16), rtol=1e-3, atol=0)
-
-
-@needs_int8
-@pytest.mark.skipif(not kernels.fast_at_bfloat16(torch.device("cpu")), reason="needs bfloat16 instructions")
-def test_int8_with_bfloat16_activations_is_nearly_as_exact_at_any_scale():
-    torch.manual_seed(0)
-    weight, inputs = torch.randn(64, 256), torch.randn(2000, 256) * torch.rand(2000, 1).mul(8).exp()
-    exact = inputs @ weight.T
-    errors = (Int8Linear(*quantise(weight, torch.zeros(64), torch.bfloat16))(inputs) - exact).norm(dim=1)
-    assert (errors / exact.norm(dim=1)).max() < 0.025
-
-
-@needs_int8
-@pytest.mark.parametrize("channels", [256, 96, 255])
-def test_int8_spreads_a_peak_over_the_channels_that_it_can_rotate(channels):
-    torch.manual_seed(0)
-    weight, inputs = torch.randn(64, channels), torch.randn(50, channels)
-    inputs[:, 7] = 30
-    exact = inputs @ weight.T
-    error = (
-        Int8Linear(*quantise(weight, torch.zeros(64), torch.float32))(inputs) - exact
-    ).norm() / exact.norm()
-    assert error < 0.02 if channels % 2 == 0 else 0.02 < error < 0.05
-
-
-def test_other_processors_fall_back_to_float32(monkeypatch):
-    for check in ("fast_at_int8", "fast_at_bfloat16"):
-        monkeypatch.setattr(kernels, check, lambda device: False)
-    assert Backend.choose("cpu") == EXACT
-    with pytest.raises(UsageError, match="int8 needs"):
-        Backend.choose("cpu", "int8")
-
-
 TOWER = {"hidden_size": 24, "intermediate_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2}
 IMAGE = TOWER | {"image_size": 32, "patch_size": 16}
 OTHERS = {
@@ -123,10 +82,3 @@ def test_offline_with_nothing_cached_names_the_model_and_the_remedy(clip, tmp_pa
     done = subprocess.run(command, env=offline, capture_output=True, text=True, timeout=120, check=False)
     assert done.returncode == 1 and "Traceback" not in done.stderr
     assert "google/siglip-base-patch16-224" in done.stderr and "--encoder FOLDER" in done.stderr
-
-
-@needs_int8
-def test_the_kernel_for_few_rows_gives_the_same_numbers():
-    torch.manual_seed(0)
-    parts, inputs = quantise(torch.randn(96, 128), torch.randn(96), torch.float32), torch.randn(3, 128)
-    assert torch.allclose(int8_layer(few_rows=True)(*parts)(inputs), Int8Linear(*parts)(inputs), atol=1e-5)

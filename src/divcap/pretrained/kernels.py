@@ -1,7 +1,6 @@
 """Linear layers for frozen encoders, in int8, bfloat16 or float32."""
 
 import math
-import timeit
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -54,6 +53,11 @@ def _peaks(rows: Tensor) -> Tensor:
     return torch.maximum(rows.amax(-1, keepdim=True), -rows.amin(-1, keepdim=True)).clamp_(min=1e-12)
 
 
+def _unsigned(levels: Tensor) -> Tensor:
+    """With 128 for zero. Two casts are twice as fast as a direct one."""
+    return levels.to(torch.int16).add_(128).to(torch.uint8)
+
+
 def quantise(weight: Tensor, bias: Tensor, dtype: torch.dtype) -> tuple[Tensor, ...]:
     """The arguments of an `Int8Linear` whose activations are `dtype`, from float32 weights."""
     rotation = _rotation(weight.shape[1])
@@ -87,15 +91,13 @@ class Int8Linear:
         product = self._multiply(mixed.div_(step).round_())
         return torch.addcmul(self._bias, product, step, out=product)
 
-    def _pack(self, levels: Tensor) -> object:
+    def _pack(self, levels: Tensor) -> Any:
         return torch.ops.onednn.qlinear_prepack(levels, None)
 
     def _multiply(self, levels: Tensor) -> Tensor:
-        # Unsigned, because oneDNN falls back to a thousand times slower kernel for signed inputs. Two casts
-        # are twice as fast as a direct one.
-        unsigned = levels.to(torch.int16).add_(128).to(torch.uint8)
+        # oneDNN falls back to a thousand times slower kernel for signed inputs.
         return torch.ops.onednn.qlinear_pointwise(
-            unsigned, 1.0, 128, self._packed, self._weight_scale, self._weight_zero, None,
+            _unsigned(levels), 1.0, 128, self._packed, self._weight_scale, self._weight_zero, None,
             1.0, 0, self._dtype, "none", [], "",
         )  # fmt: skip
 
@@ -103,7 +105,7 @@ class Int8Linear:
 class FbgemmLinear(Int8Linear):
     """The same numbers by FBGEMM. Without VNNI it is three times as fast for a few rows, as in decoding."""
 
-    def _pack(self, levels: Tensor) -> object:
+    def _pack(self, levels: Tensor) -> Any:
         # Quantised tensors are deprecated. Once they are gone, the trial fails and oneDNN takes over.
         with warnings.catch_warnings(action="ignore"):
             scale = self._weight_scale.double()
@@ -115,7 +117,43 @@ class FbgemmLinear(Int8Linear):
         return kernel(levels, 1.0, 128, self._packed)
 
 
-def int8_layer(few_rows: bool) -> type[Int8Linear]:
+class OnnxLinear(Int8Linear):
+    """The same numbers by ONNX Runtime, for Arm, where only some builds of torch have a real int8 kernel."""
+
+    def _pack(self, levels: Tensor) -> Any:
+        return levels.T.contiguous().numpy()
+
+    def _multiply(self, levels: Tensor) -> Tensor:
+        (sums,) = _integer_product().run(None, {"inputs": _unsigned(levels).numpy(), "weight": self._packed})
+        return (torch.from_numpy(sums) * self._weight_scale).to(self._dtype)
+
+
+@cache
+def _integer_product() -> Any:
+    """One session for all layers. One each could pack its weights, but would keep threads of its own."""
+    import onnxruntime
+    from onnx import TensorProto, helper
+
+    tensor = helper.make_tensor_value_info
+    graph = helper.make_graph(
+        [helper.make_node("MatMulInteger", ["inputs", "weight", "zero"], ["sums"])],
+        "product",
+        [tensor("inputs", TensorProto.UINT8, None), tensor("weight", TensorProto.INT8, None)],
+        [tensor("sums", TensorProto.INT32, None)],
+        [helper.make_tensor("zero", TensorProto.UINT8, [], [128])],
+    )
+    # Old versions of the format, which every runtime reads.
+    model = helper.make_model(graph, ir_version=7, opset_imports=[helper.make_opsetid("", 13)])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    # Between products, torch needs the cores.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+
+
+def int8_layer(few_rows: bool = False) -> type[Int8Linear]:
+    if is_arm():
+        return OnnxLinear
     lacks_vnni = largest_int8_weight() < 127
     return FbgemmLinear if few_rows and lacks_vnni and _kernel_works(FbgemmLinear) else Int8Linear
 
@@ -126,18 +164,9 @@ def _kernel_works(layer: type[Int8Linear]) -> bool:
     weight = torch.linspace(-1, 1, 64 * 64).view(64, 64)
     try:
         result = layer(*quantise(weight, torch.zeros(64), torch.float32))(weight)
-    except (AttributeError, RuntimeError):
+    except Exception:  # ONNX Runtime's errors have no narrower base.
         return False
-    return torch.allclose(result, weight @ weight.T, atol=0.5) and (not is_arm() or _int8_is_faster())
-
-
-def _int8_is_faster() -> bool:
-    """On Arm, whether oneDNN has a real kernel or only its reference loop depends on how torch was built."""
-    weight, bias = torch.linspace(-1, 1, 768 * 768).view(768, 768), torch.zeros(768)
-    layer, tokens = Int8Linear(*quantise(weight, bias, torch.float32)), weight[:196]
-    runs = (lambda: layer(tokens), lambda: functional.linear(tokens, weight, bias))
-    int8, float32 = (min(timeit.repeat(run, number=1, repeat=5)) for run in runs)
-    return int8 < float32
+    return torch.allclose(result, weight @ weight.T, atol=0.5)
 
 
 @dataclass(frozen=True)
@@ -156,7 +185,7 @@ class Backend:
         place = choose_device(device)
         half = fast_at_bfloat16(place)
         if precision in ("auto", "int8"):
-            if has_int8 and fast_at_int8(place) and _kernel_works(Int8Linear):
+            if has_int8 and fast_at_int8(place) and _kernel_works(int8_layer()):
                 return cls(place, "int8", torch.bfloat16 if half else torch.float32)
             if precision == "int8":
                 raise UsageError("int8 needs a SigLIP encoder and a processor with a kernel for it; use auto")
