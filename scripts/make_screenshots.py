@@ -25,7 +25,10 @@ from skimage import data
 
 ROOT = Path(__file__).parents[1]
 SUBJECTS = ("cat", "coffee", "rocket", "astronaut", "hubble_deep_field")
-SIZE, FPS, SECONDS, ZOOM = (480, 270), 10, 3, 1.25
+SIZE = (480, 270)
+FPS = 10
+SECONDS = 3
+ZOOM = 1.25
 DIVCAP = [sys.executable, "-m", "divcap"]
 FLAGS = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
@@ -57,6 +60,9 @@ def review(page: Page, address: str, count: int) -> None:
     page.keyboard.type("aa")
     expect(page.locator("#saved")).to_have_text("Saved")
     expect(page.locator("#concepts li").first).to_be_visible()
+    page.mouse.move(0, 0)
+    page.locator("#kept").evaluate("line => { line.hidden = true; }")  # It names the scratch folder.
+    page.locator("#legend").evaluate("legend => { legend.open = true; }")
     page.wait_for_function("() => player.currentTime > 1")
     page.wait_for_timeout(3000)  # The player's controls fade.
 

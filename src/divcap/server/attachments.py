@@ -25,8 +25,8 @@ def one_file(results: Sequence[CaptionSet], form: Format, folder: Path | None = 
     has_namesakes = form.key is not None and len(set(map(form.key, videos))) < len(videos)
     if has_namesakes or (is_repeated and (form.needs_paths or form.key)):
         raise HTTPException(422, f"two results have the same name in {form.name}; export them one at a time")
-    stem = videos[0].stem if len(videos) == 1 else "captions"
-    return form.folder_file or stem + form.suffix, render(results, form.name, folder)
+    name = form.sidecar_name(videos[0]) if len(videos) == 1 else f"captions{form.suffix}"
+    return form.folder_file or name, render(results, form.name, folder)
 
 
 def attachment(name: str, content: bytes, notices: Sequence[str]) -> Response:

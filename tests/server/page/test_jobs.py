@@ -112,10 +112,12 @@ def test_a_video_is_exported_whole_or_as_scenes_and_stays_closed(page, open_revi
     assert cues_of(download(page, "srt", "This video")) == [RED[0], BLUE[0]]
     assert download(page, "edl", "This video").path().read_text().count("FROM CLIP NAME") == 2
 
+    click(page, "Join the scenes")
+    expect(captions).to_have_text(RED[1:])
     fake.may_answer.clear()
     fake.is_asked.clear()
     with page.expect_response("**/divide"):
-        click(page, "Join the scenes")
+        click(page, "Split into scenes")
         assert fake.is_asked.wait(60)
         click(page, "Close video")
         expect(page.locator(".cell")).to_have_count(2)
@@ -174,7 +176,8 @@ def test_a_download_is_never_empty_and_says_what_it_leaves_out(page, open_review
 
     page.locator(".cell", has_text="dog.mp4").click()
     rewrite(page, "Mine.", "n")
-    assert "Mine." not in download(page, "xmp", "This video").path().read_text()
+    sidecar = download(page, "xmp", "This video")
+    assert sidecar.suggested_filename == "dog.mp4.xmp" and "Mine." not in sidecar.path().read_text()
     expect(notices).to_contain_text(
         "xmp holds only each clip's top caption, and not the other 2. You wrote 1"
     )

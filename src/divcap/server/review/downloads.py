@@ -5,7 +5,7 @@ import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import Path
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
@@ -88,13 +88,13 @@ def _tell_of_set_aside(review: Review, clips: Sequence[ListedClip]) -> list[str]
 
 def _archive(by_video: dict[str, list[CaptionSet]], form: Format) -> bytes:
     """Each file lies where its video does. Videos that would share one keep their extensions in its name."""
-    places = {name: PurePosixPath(name).with_suffix("") for name in by_video}
+    places = {video: Path(video).with_name(form.sidecar_name(Path(video))).as_posix() for video in by_video}
     sharing = Counter(places.values())
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         for video, scenes in by_video.items():
-            name, data = one_file(scenes, form)
-            place = video + form.suffix if sharing[places[video]] > 1 else str(places[video].with_name(name))
+            place = video + form.suffix if sharing[places[video]] > 1 else places[video]
+            _, data = one_file(scenes, form)
             archive.writestr(place.encode(errors="replace").decode(), data)
     return content.getvalue()
 
