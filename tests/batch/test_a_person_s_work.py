@@ -307,6 +307,23 @@ def test_an_edit_by_hand_is_a_correction(studio, edit, first, is_old):
         assert trained() == ["by hand", "subject 2 take 0", "subject 3 take 0"]
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "captions"),
+    [
+        ('"text": "subject 1 take 0"', '"text": "mine"', ["mine", "subject 1 take 1"]),
+        ('["subject 1 take 0"', '["mine"', ["mine", "subject 1 take 1"]),
+        ("subject 1 take 0", "mine", ["mine", "subject 1 take 1"]),
+        ('"subject 1 take 0", "subject 1 take 1"', '"subject 1 take 1"', ["subject 1 take 1"]),
+        ('"text": "subject 1 take 0"', '"text": null', ["subject 1 take 0", "subject 1 take 1"]),
+    ],
+)
+def test_a_caption_that_is_retyped_in_either_column_of_a_listing_is_gone(studio, old, new, captions):
+    ok(studio, f"{CLIPS} -n 2")
+    (listing := Path("set/metadata.jsonl")).write_text(listing.read_text().replace(old, new))
+    assert ("cannot be read" in ok(studio, f"{CLIPS} -n 2").err) == ("null" in new)
+    assert [caption.text for caption in read_results(MANIFEST)[0].captions] == captions
+
+
 def test_a_listing_with_a_column_of_the_user_s_own_is_not_rewritten(studio):
     ok(studio, CLIPS)
     listing = Path("set/metadata.jsonl")

@@ -6,7 +6,8 @@ The record of our files has, for each of them, the texts that it gave each video
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -26,26 +27,49 @@ from divcap.storage.ownership import OwnFiles, Written, digest_of
 
 @dataclass(frozen=True)
 class _Parsed:
-    """A file's captions, by what it calls each video. With `has_more`, it holds something besides."""
+    """A file's captions, by what it calls each video. With `has_more`, it holds something besides.
+
+    `repeated` has the best caption as it stands in a second place, where the format has one.
+    """
 
     texts: dict[str, list[str]]
     has_more: bool = False
+    repeated: dict[str, str] = field(default_factory=dict)
+
+    def update(self, name: str, held: dict[str, Any]) -> dict[str, Any]:
+        """What the record `held` of a video, with its texts as they are now."""
+        texts = self.texts[name]
+        if name not in self.repeated:
+            return held | {"texts": texts}
+        # Of a caption that stands twice, a person may have changed either.
+        both = [self.repeated[name], texts[0] if texts else ""]
+        before = held.get("both_firsts") or held["texts"][:1] * 2
+        changed = [text for text, was in zip_longest(both, before) if text != was]
+        first = changed or held["texts"][:1]
+        return held | {"texts": _clean(dict.fromkeys([*first, *texts[1:]])), "both_firsts": both}
 
 
 def _clean(texts: Iterable[str]) -> list[str]:
     return [text for text in map(one_line, texts) if text]
 
 
-def _read_rows(text: str, name: str, first: str, every: str | None = None) -> _Parsed:
-    rows = [json.loads(line) for line in text.split("\n") if line.strip()]
-    texts = {}
-    for row in rows:
-        listed = row.get(every) or [row[first]]
-        # The best caption stands in the row twice, and a person changes only one of them.
-        texts[row[name]] = _clean(dict.fromkeys([row[first], *listed[1:]]))
-        if listed[0] != row[first]:
-            texts[row[name]].insert(1, one_line(listed[0]))
-    return _Parsed(texts, any(row.keys() - {name, first, every} for row in rows))
+def _read_musubi_jsonl(text: str) -> _Parsed:
+    rows = _rows(text)
+    has_more = any(row.keys() - {"video_path", "caption"} for row in rows)
+    return _Parsed({row["video_path"]: _clean([row["caption"]]) for row in rows}, has_more)
+
+
+def _read_videofolder(text: str) -> _Parsed:
+    rows = _rows(text)
+    return _Parsed(
+        {row["file_name"]: _clean(row["captions"]) for row in rows},
+        any(row.keys() - {"file_name", "text", "captions"} for row in rows),
+        {row["file_name"]: one_line(row["text"]) for row in rows},
+    )
+
+
+def _rows(text: str) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in text.split("\n") if line.strip()]
 
 
 def _read_diffusion_pipe(text: str) -> _Parsed:
@@ -56,8 +80,8 @@ def _read_diffusion_pipe(text: str) -> _Parsed:
 _READERS: dict[str, Callable[[str], _Parsed]] = {
     "musubi": lambda text: _Parsed({"": _clean([text])}),
     "onetrainer": lambda text: _Parsed({"": _clean(text.split("\n"))}),
-    "musubi-jsonl": lambda text: _read_rows(text, "video_path", "caption"),
-    "videofolder": lambda text: _read_rows(text, "file_name", "text", "captions"),
+    "musubi-jsonl": _read_musubi_jsonl,
+    "videofolder": _read_videofolder,
     "diffusion-pipe": _read_diffusion_pipe,
 }
 
@@ -152,22 +176,28 @@ class _Edits:
             return None
         try:
             parsed = _READERS[file.about["format"]](read_text(path, self._progress))
-        except (InputError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            parsed = _Parsed({})
-        if not parsed.texts:
-            self._progress.warn(f"{path} is no longer a {file.about['format']} file, so it was not read")
+            if not parsed.texts:
+                raise ValueError("it is empty")
+        except (InputError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            cause = f"a row has no {error}" if isinstance(error, KeyError) else getattr(error, "cause", error)
+            self._progress.warn(f"{path} cannot be read as {file.about['format']}, and is kept ({cause})")
             return None
-        videos, is_taken_whole = {}, not parsed.has_more and parsed.texts.keys() <= held.keys()
+        videos = {}
+        is_taken_whole = not parsed.has_more and parsed.texts.keys() <= held.keys()
         for name, video in held.items():
-            # A row that was never written cannot have been deleted.
-            texts = parsed.texts.get(name, [] if file.digest else video["texts"])
-            if texts not in (video["texts"], video.get("uncorrected_texts")):
-                if not self._is_known(video):
-                    is_taken_whole, texts = False, video["texts"]
-                else:
-                    self._correct(video, texts)
+            if name in parsed.texts:
+                now = parsed.update(name, video)
+            else:
+                # A row that was never written cannot have been deleted.
+                now = video | {"texts": []} if file.digest else video
+            if now["texts"] not in (video["texts"], video.get("uncorrected_texts")):
+                if self._is_known(video):
+                    self._correct(video, now["texts"])
                     self._names[file.name] = None
-            videos[name] = video | {"texts": texts}
+                else:
+                    is_taken_whole = False
+                    now = video
+            videos[name] = now
         # A file that holds more than was taken up stays a person's.
         return Written(file.name, digest if is_taken_whole else file.digest, {**file.about, "videos": videos})
 
