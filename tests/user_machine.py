@@ -229,6 +229,8 @@ class User(RuleBasedStateMachine):
         command = f"caption v -o {RESULTS} -n {n} --prefix={word}" + (" --overwrite" if overwrite else "")
         were_current, self.sidecars_are_current = self.results_are_current, False
         if not self.run(command, mishap):
+            # It may have replaced the results just before it was stopped.
+            self.word = best(lines(RESULTS)[0]).partition("subject")[0].strip() if lines(RESULTS) else ""
             return
         self.results_are_current, self.word = True, word
         by_path = {line.path: line for line in read_results(RESULTS)}

@@ -129,6 +129,20 @@ def test_closing_an_accepted_copy_does_not_replace_a_correction(studio):
     )
 
 
+def test_a_copy_that_was_dropped_and_deleted_does_not_take_its_original_along(studio):
+    shutil.copy("v/001.mp4", "v/copy.mp4")
+    ok(studio, CAPTION)
+    studio.correct(RESULTS, lines(RESULTS)[-1])
+    Path("v/copy.mp4").unlink()
+    for flags in (" --overwrite", "", " --overwrite"):
+        ok(studio, CAPTION + flags)
+        assert bests()["001"] == "subject 1 take 0"
+    studio.correct(RESULTS, lines(RESULTS)[0], "mine")
+    Path("v/001.mp4").rename("v/new.mp4")
+    ok(studio, CAPTION)
+    assert bests()["new"] == "mine"
+
+
 def test_a_correction_stays_with_its_video_when_a_copy_takes_the_old_name(studio):
     ok(studio, CAPTION)
     studio.correct(RESULTS, lines(RESULTS)[0], "mine")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from divcap.data.corrections import Corrections
+from divcap.data.corrections import UNCORRECTED_COPY, Corrections
 from divcap.data.identity import Identity, is_in_place, is_same_span, pair_videos, scene_span
 from divcap.data.results import read_results
 from divcap.errors import InputError, name_a_few
@@ -41,7 +41,7 @@ def inherited(old: CaptionSet, new: CaptionSet) -> CaptionSet:
 def holds_work_of(old: CaptionSet, new: CaptionSet, ours: Collection[str] = ()) -> bool:
     fields = {caption.text: caption.extra for caption in new.captions}
     return (
-        old.corrections_key in (None, new.corrections_key)
+        old.corrections_key in (None, UNCORRECTED_COPY, new.corrections_key)
         and all(new.extra.get(name) == value for name, value in old.extra.items() if name not in ours)
         and all(c.extra.items() <= fields.get(c.text, {}).items() for c in old.captions)
     )
@@ -139,6 +139,10 @@ class Inheritance:
             for old in self._candidates.get(name, ())
             if old in self._lines and (old.places == identity.places or old not in self._reserved)
         }
+        if new.corrections_key:
+            # It has a history of its own, and so is not the heir of a copy.
+            keys = (None, UNCORRECTED_COPY, new.corrections_key)
+            candidates = {old: old for old in candidates if self._lines[old][0].corrections_key in keys}
         found = list(pair_videos(candidates, {identity: identity}).pairs)
         found = found or [
             old for old in candidates if any(_looks_alike(line, new) for line in self._lines[old])
@@ -147,11 +151,16 @@ class Inheritance:
 
     def settle(self, progress: Progress) -> None:
         """Call it once the new lines are safe in the results."""
-        self._set_aside.save([line for line in self._set_aside.lines if id(line) not in self._passed_on])
+        left = (line for line in self._set_aside.lines if id(line) not in self._passed_on)
+        self._set_aside.save([line for line in left if has_work(_unmarked(line))])
         if waiting := dict.fromkeys(map(name_of, self._set_aside.lines)):
             progress.note(
                 f"no new line fits your work on {name_a_few(waiting)}; it waits in {self._set_aside.path}"
             )
+
+
+def _unmarked(line: CaptionSet) -> CaptionSet:
+    return replace(line, corrections_key=None) if line.corrections_key == UNCORRECTED_COPY else line
 
 
 def _names(video: Identity) -> list[str]:

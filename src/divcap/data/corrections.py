@@ -30,6 +30,8 @@ from divcap.storage.migrations import upgraded_change
 CORRECTIONS_FORMAT = 1
 CORRECTIONS_SUFFIX = ".corrections"
 MAX_CORRECTIONS_BYTES = 1 << 30
+# In place of a key, on the uncorrected copy of a corrected video: it must not inherit when that one goes.
+UNCORRECTED_COPY = "none"
 
 _LINE_START = b'{"format":'
 _NOT_A_CHANGE = "is not a change as `divcap serve` saves it; mend or remove this line"
@@ -119,10 +121,10 @@ class Corrections:
         self.changes: list[Change] = []
         self._results = Path(results)
         self._entries: dict[str, _Entries] = {}
-        # Set by `match`: each video's key, and the keys that no line has, by their fingerprints.
+        # Set by `match`: each video's key, and the keys that no line has.
         self._keys: dict[_Video, str | None] | None = None
         self._unclaimed: dict[str, Identity] = {}
-        self._unclaimed_by_content: dict[str, list[str]] = {}
+        self._keyless_by_content: dict[str, list[str]] = {}
         self._whole_bytes = 0
         self._ends_a_line = True
         try:
@@ -198,30 +200,41 @@ class Corrections:
         """Find whose the entries are, among all of `results`. By default those are read from the file."""
         keys: dict[_Video, str | None] = {}
         lines: dict[_Video, Identity] = {}
+        copies: dict[_Video, Identity] = {}
         for result in results if self._entries else ():
             video = _video(result)
             if result.corrections_key in self._entries:
                 keys[video] = result.corrections_key
+            elif result.corrections_key == UNCORRECTED_COPY:
+                copies[video] = self._identity(result)
             elif result.error is None and video not in lines:
                 lines[video] = self._identity(result)
         claimed = set(keys.values())
         newest_first = sorted(self._entries.items(), key=lambda item: -item[1].last[0])
         self._unclaimed = {key: entries.identity() for key, entries in newest_first if key not in claimed}
         self._keys = keys
+        self._claim(copies, in_place_only=True)
         self._claim({video: identity for video, identity in lines.items() if video not in keys})
-        self._unclaimed_by_content = {}
+        in_use = {name for key in keys.values() if key for name in _contents(self._entries[key].identity())}
+        for video, identity in (copies | lines).items():
+            if keys.get(video) is None:
+                is_copy = video in copies or not in_use.isdisjoint(_contents(identity))
+                keys[video] = UNCORRECTED_COPY if is_copy else None
+        self._keyless_by_content = {}
         for key, identity in self._unclaimed.items():
-            self._unclaimed_by_content.setdefault(identity.fingerprint or identity.places[-1], []).append(key)
+            if not self._entries[key].last[1].key:
+                name = identity.fingerprint or identity.places[-1]
+                self._keyless_by_content.setdefault(name, []).append(key)
 
-    def _claim(self, videos: dict[_Video, Identity]) -> None:
+    def _claim(self, videos: dict[_Video, Identity], *, in_place_only: bool = False) -> None:
         assert self._keys is not None
         self._keys |= dict.fromkeys(videos)
-        for key, video in pair_videos(self._unclaimed, videos).pairs.items():
+        for key, video in pair_videos(self._unclaimed, videos, in_place_only=in_place_only).pairs.items():
             self._keys[video] = key
             del self._unclaimed[key]
 
     def key_of(self, result: CaptionSet) -> str | None:
-        """The key of the entries for `result`'s video, if it has any."""
+        """What to store as `result`'s `corrections_key`: that of its entries, UNCORRECTED_COPY or None."""
         if not self._entries or result.error is not None:
             return None
         if self._keys is None:
@@ -231,7 +244,8 @@ class Corrections:
         if result.corrections_key in self._entries:
             return result.corrections_key
         if _video(result) not in self._keys:
-            self._claim({_video(result): self._identity(result)})
+            is_copy = result.corrections_key == UNCORRECTED_COPY
+            self._claim({_video(result): self._identity(result)}, in_place_only=is_copy)
         return self._keys[_video(result)]
 
     def entry_for(self, result: CaptionSet, file: str | None = None) -> Correction:
@@ -248,7 +262,8 @@ class Corrections:
         )
         # Another video may have been corrected at this place, before it moved on.
         unused = (key for key in (_key(entry, number) for number in count()) if key not in self._entries)
-        return replace(entry, key=self.key_of(result) or next(unused))
+        key = self.key_of(result)
+        return replace(entry, key=key if key and key in self._entries else next(unused))
 
     def _place(self, result: CaptionSet, file: str | None = None) -> str:
         folder, video = self.path.parent, file or result.path
@@ -261,10 +276,10 @@ class Corrections:
     def history(self, result: CaptionSet) -> list[Numbered]:
         """The entries for `result` with their changes' numbers, oldest first.
 
-        Entries for the same content that no line claims, as of a copy that is gone, count only where they
-        are older than the line's own.
+        Entries that were saved without a key are split over each name that their video had. Those that no
+        line claims count too, where they are older than the line's own.
         """
-        if (key := self.key_of(result)) is None:
+        if (key := self.key_of(result)) is None or key == UNCORRECTED_COPY:
             return []
         span = scene_span(result)
         own = dict(self._entries[key].of(span))
@@ -274,7 +289,7 @@ class Corrections:
 
     def _unclaimed_like(self, result: CaptionSet) -> Iterator[_Entries]:
         for name in (result.fingerprint, result.path or result.id):
-            keys = self._unclaimed_by_content.get(name or "", ())
+            keys = self._keyless_by_content.get(name or "", ())
             yield from (self._entries[key] for key in keys if key in self._unclaimed)
 
     def apply(self, result: CaptionSet) -> CaptionSet:
@@ -306,6 +321,10 @@ def corrected(result: CaptionSet, entry: Correction | None) -> CaptionSet:
 
 def _video(result: CaptionSet) -> _Video:
     return result.path or result.id, result.fingerprint
+
+
+def _contents(video: Identity) -> list[str]:
+    return [digest for digest in (video.fingerprint, video.pictures_digest) if digest]
 
 
 def _places(entry: Correction) -> tuple[str, ...]:

@@ -63,9 +63,8 @@ def _anywhere(place: str) -> str:
 
 
 # The surest evidence comes first. Copies of one video keep their own places, and then their own names.
-_RULES = (
-    _same("fingerprint", str),
-    _same("pictures_digest", str),
+_IN_PLACE = (_same("fingerprint", str), _same("pictures_digest", str))
+_MOVED = (
     _same("fingerprint", _file_name),
     _same("fingerprint", _anywhere),
     _same("pictures_digest", _file_name),
@@ -74,11 +73,12 @@ _RULES = (
 
 
 def pair_videos(
-    stored: Mapping[Stored, Identity], present: Mapping[Present, Identity]
+    stored: Mapping[Stored, Identity], present: Mapping[Present, Identity], *, in_place_only: bool = False
 ) -> Pairing[Stored, Present]:
     """Which `present` video each `stored` one is, if any. No two share one, so two copies are two videos.
 
     A place alone counts only where one side's content is unknown. Equals are paired in the order given.
+    With `in_place_only`, no video is taken to have moved.
     """
     pairing = Pairing[Stored, Present]()
     free = dict(present)
@@ -101,7 +101,7 @@ def pair_videos(
     def unpaired() -> list[Stored]:
         return [old for old in stored if old not in pairing.pairs]
 
-    for rule in _RULES:
+    for rule in _IN_PLACE if in_place_only else _IN_PLACE + _MOVED:
         if not (olds := unpaired()):
             return pairing
         pair_by(rule, olds, free)

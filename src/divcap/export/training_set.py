@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from divcap.data.corrections import Change, Corrections, corrections_file
+from divcap.data.corrections import UNCORRECTED_COPY, Change, Corrections, corrections_file
 from divcap.data.locations import fingerprint
 from divcap.data.result_rows import iter_rows
 from divcap.data.results import iter_results, read_results
@@ -365,7 +365,11 @@ def _sidecar(clip: CaptionSet, form: Format) -> str:
 
 
 def _pinned(line: CaptionSet, corrections: Corrections) -> CaptionSet:
-    return replace(line, corrections_key=corrections.key_of(line)) if is_clip(line) else line
+    """Clips with the same content need no mark, as each is known by its shot."""
+    if not is_clip(line):
+        return line
+    key = corrections.key_of(line)
+    return replace(line, corrections_key=None if key == UNCORRECTED_COPY else key)
 
 
 def _with_shot(line: CaptionSet, **facts: object) -> CaptionSet:
