@@ -3,7 +3,7 @@
 import av
 import numpy as np
 from clips import write_video
-from PIL import Image, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 SIZE = (128, 96)
 
@@ -20,6 +20,22 @@ def textured(seed, count=15, blur=0):
 def bars(count=15):
     colours = [[1, 1, 1], [1, 1, 0], [0, 1, 1], [0, 1, 0], [1, 0, 1], [1, 0, 0], [0, 0, 1], [0, 0, 0]]
     return [np.repeat(191 * np.array([colours] * SIZE[1], np.uint8), SIZE[0] // 8, axis=1)] * count
+
+
+def title_card(text, size=(340, 190), paper="black", ink="white"):
+    card = Image.new("RGB", size, paper)
+    font = ImageFont.load_default(size[1] // 6)
+    ImageDraw.Draw(card).text((size[0] / 2, size[1] / 2), text, ink, font, anchor="mm", align="center")
+    return np.asarray(card)
+
+
+def interlaced(frames, order="tff"):
+    """Half as many frames, each with its even lines from one of these and its odd lines from the other."""
+    woven = []
+    for first, second in zip(frames[::2], frames[1::2], strict=False):
+        top, bottom = (first, second) if order == "tff" else (second, first)
+        woven.append(np.where(np.arange(len(top))[:, None, None] % 2, bottom, top))
+    return woven
 
 
 def write_with_tone(path, frames, tone, seconds, *, picture_starts=0.0, sound_starts=0.0):

@@ -98,7 +98,7 @@ def _decode(decoder, job, path, **settings):
     """`IsolatedDecoder.run` in this process, once for each content and request."""
     settings = json.loads(json.dumps(settings))
     files = [Path(clip[2]) for clip in settings.get("clips", ())]
-    request = settings | {"clips": [clip[:2] for clip in settings.get("clips", ())]}
+    request = settings | {"clips": [[*clip[:2], *clip[3:]] for clip in settings.get("clips", ())]}
     content = Path(path).read_bytes() if Path(path).is_file() else b"absent"
     key = job, hashlib.sha256(content).digest(), json.dumps(request)
     if key not in _decoded:

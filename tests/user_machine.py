@@ -324,7 +324,8 @@ class User(RuleBasedStateMachine):
         # Copies that were cut to different lengths are not all duplicates, and so have no one state.
         mixed = {subject for subject in self.copied if len(self.lengths[subject]) > 1}
         clips = [line for line in lines(MANIFEST) if line.captions and subject_of(line) not in mixed]
-        return {(subject_of(r), r.extra["shot"]["start"], r.extra["shot"]["end"]): r for r in clips}
+        # Another frame rate moves a clip's ends a little.
+        return {(subject_of(r), *(round(r.extra["shot"][t]) for t in ("start", "end"))): r for r in clips}
 
     def pick_clip(self, pick):
         """A clip that has no text waiting in a caption file."""

@@ -98,6 +98,7 @@ class CaptionSet:
     caption. `corrections_key` ties the set to a person's corrections. `is_missing` is set by an export that
     looked for the video and did not find it. `is_blank` says that the frames show nothing, so that any
     caption is made up. `is_uncalibrated` says that the scores are another VLM's own confidence.
+    `has_subject` says whether a subject that was to be named was seen, and is None if none was to be.
     """
 
     id: str
@@ -126,6 +127,7 @@ class CaptionSet:
     trigger_words: str = field(default="", compare=False)
     corrections_key: str | None = field(default=None, compare=False)
     is_missing: bool = field(default=False, compare=False)
+    has_subject: bool | None = field(default=None, compare=False, kw_only=True)
     is_blank: bool = field(default=False, compare=False)
     is_uncalibrated: bool = field(default=False, compare=False, kw_only=True)
 
@@ -174,6 +176,7 @@ class CaptionSet:
             "corrections_key": self.corrections_key,
             "is_missing": self.is_missing or None,
             "is_uncalibrated": self.is_uncalibrated or None,
+            "has_subject": self.has_subject,
             "is_blank": self.is_blank or None,
         }
         speech = None if self.speech is None else _dicts(self.speech)

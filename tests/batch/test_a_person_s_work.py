@@ -18,7 +18,7 @@ from divcap.storage.ownership import digest_of
 
 SPECIMENS = Path(__file__).parents[1] / "specimens"
 RESULTS, MANIFEST = "r.jsonl", "set/manifest.jsonl"
-CAPTION, CLIPS = f"caption v -n 2 -o {RESULTS}", "clips v -o set --keep blurred"
+CAPTION, CLIPS = f"caption v -n 2 -o {RESULTS}", "clips v -o set --keep blurred --min-length 1"
 
 
 @pytest.fixture
@@ -361,7 +361,7 @@ def test_a_deleted_clip_stays_out_until_that_is_undone(studio, is_old):
         make_old()
     Path(lines(MANIFEST)[1].path).unlink()
     remux(Path("v/002.mp4"), Path("v/002.mp4"), "retagged")
-    for flags in ("", " --fps 5", " --max-length 1 --overwrite", " --overwrite"):
+    for flags in ("", " --fps 5", " --max-length 1 --overwrite", " --max-length 10"):
         told = ok(studio, CLIPS + flags).err
         assert set(trained()) == {"subject 1 take 0", "subject 3 take 0"}, (flags, told)
     studio.undo(MANIFEST, lines(MANIFEST)[1], 1)
@@ -419,7 +419,9 @@ def test_footage_with_other_settings_joins_the_earlier_clips(studio, flags):
     Path("v/003.mp4").unlink()
     studio.add("day2/a.mp4", 4)
     ok(studio, f"clips day2 -o set --keep blurred --max-length 1{flags}")
-    assert trained() == [f"subject {subject} take 0" for subject in (1, 2, 3, 4, 4)]
+    # A new rate has all the footage that is there cut again.
+    subjects = (1, 1, 2, 2, 3, 4, 4) if "--fps" in flags else (1, 2, 3, 4, 4)
+    assert trained() == [f"subject {subject} take 0" for subject in subjects]
 
 
 @pytest.mark.parametrize("is_old", [False, True])
@@ -458,7 +460,7 @@ def test_only_what_was_accepted(studio):
         studio.correct(results, lines(results)[0], "edited")
         studio.correct(results, lines(results)[1], accept=True)
     ok(studio, f"convert {RESULTS} --format musubi --accepted-only")
-    assert "2 unaccepted" in ok(studio, f"{CLIPS} --accepted-only").err
+    assert "2  unaccepted" in ok(studio, f"{CLIPS} --accepted-only").err
     assert list(texts_in("v").values()) == trained() == ["subject 2 take 0"]
     ok(studio, CLIPS)
     assert len(trained()) == 3
@@ -481,7 +483,7 @@ def test_the_work_on_a_shot_returns_with_its_length(studio):
     studio.correct(MANIFEST, lines(MANIFEST)[0], "mine")
     assert "no clip of this run fits" in ok(studio, f"{CLIPS} --max-length 1 --overwrite").err
     assert "mine" not in trained()
-    ok(studio, f"{CLIPS} --overwrite")
+    ok(studio, f"{CLIPS} --max-length 10")
     assert (trained()[0], lines(MANIFEST)[0].extra["take"]) == ("mine", 7)
 
 

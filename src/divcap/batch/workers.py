@@ -68,6 +68,8 @@ class Setup:
     min_score: float | None = None
     frames: int | None = None
     calibration: str | None = None
+    subject: str = ""
+    subject_kind: str = ""
 
     @property
     def has_vlm(self) -> bool:
@@ -91,6 +93,8 @@ class Setup:
             min_score=self.min_score,
             frames=self.frames,
             calibration=self.calibration,
+            subject=self.subject,
+            subject_kind=self.subject_kind,
             progress=progress,
         )
 

@@ -64,6 +64,12 @@ CalibrationFile = Annotated[
 ]
 Long = Annotated[bool, typer.Option("--long", help="Paragraphs of up to 80 words, for training sets.")]
 Prompt = Annotated[str, typer.Option(metavar="TEXT", help="An instruction for the VLM.")]
+Subject = Annotated[
+    str, typer.Option(metavar="NAME", help="Call the subject by this name, and leave out its fixed looks.")
+]
+SubjectKind = Annotated[
+    str, typer.Option(metavar="NOUN", help="What the subject is, such as cat.", show_default="as seen")
+]
 _MIN_SCORE_HELP = "Leave out captions that score less; 0 fills the set."
 MinScore = Annotated[
     float | None,

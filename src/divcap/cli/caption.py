@@ -36,6 +36,8 @@ def caption(
     calibration: shared.CalibrationFile = None,
     long: shared.Long = False,
     prompt: shared.Prompt = "",
+    subject: shared.Subject = "",
+    subject_kind: shared.SubjectKind = "",
     min_score: shared.MinScore = None,
     encoder: shared.LocalEncoder = None,
     about: Annotated[
@@ -87,6 +89,7 @@ def caption(
     options = CaptionOptions(n or (1 if long else 5), tuple(about or ()), spec, prefix)
     for_vlm = {"vlm": vlm, "long": long, "prompt": prompt, "min_score": min_score}
     for_vlm |= {"frames": frames, "calibration": calibration}
+    for_vlm |= {"subject": subject, "subject_kind": subject_kind}
     setup = shared.make_setup(model, encoder, device, precision, time_limit, engine, ray_address, **for_vlm)
     if (split or id_column) and not only:
         raise UsageError(f"{'--split' if split else '--id-column'} needs --only FILE, which lists the videos")

@@ -7,7 +7,7 @@ from enum import StrEnum
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -19,7 +19,7 @@ from divcap.export import choose_format
 _TRAINERS = ("musubi", "musubi-jsonl", "onetrainer", "diffusion-pipe", "videofolder")
 _NTSC = {"23.976": "24000/1001", "23.98": "24000/1001", "29.97": "30000/1001", "59.94": "60000/1001"}
 
-_clips = partial(typer.Option, rich_help_panel="Clips")
+_clips = partial(typer.Option, rich_help_panel="Clips (a set remembers all but --keep)")
 _output = partial(typer.Option, rich_help_panel="Output")
 
 
@@ -28,6 +28,7 @@ class Fault(StrEnum):
     blurred = "blurred"
     frozen = "frozen"
     pattern = "pattern"
+    text = "text"
     duplicate = "duplicate"
 
 
@@ -44,29 +45,52 @@ def clips(
         typer.Option("--long/--short", help="Paragraphs, or sentences.", show_default="long, given a VLM"),
     ] = None,
     prompt: shared.Prompt = "",
+    subject: shared.Subject = "",
+    subject_kind: shared.SubjectKind = "",
     min_score: shared.MinScore = None,
     encoder: shared.LocalEncoder = None,
-    min_length: Annotated[float, _clips(metavar="SECONDS", help="Drop shorter shots.")] = 1,
-    max_length: Annotated[float, _clips(metavar="SECONDS", help="Split longer shots into equal parts.")] = 10,
     fps: Annotated[
-        str | None, _clips(metavar="RATE", help="Frames a second.", show_default="the source's")
+        str | None,
+        _clips(metavar="RATE|source", help="Frames a second.", show_default="16, or 24 for onetrainer"),
+    ] = None,
+    frame_counts: Annotated[
+        str | None,
+        _clips(
+            metavar="N,N...|any", help="The lengths that clips may have, each 4n+1.", show_default="33,49,81"
+        ),
+    ] = None,
+    min_length: Annotated[
+        float | None, _clips(metavar="SECONDS", help="In place of --frame-counts: drop shorter shots.")
+    ] = None,
+    max_length: Annotated[
+        float | None, _clips(metavar="SECONDS", help="In place of --frame-counts: split longer shots evenly.")
     ] = None,
     size: Annotated[
         str | None,
-        _clips(metavar="WxH|N", help="Scale and crop to WxH, or shrink the shorter side to N pixels."),
+        _clips(
+            metavar="WxH|N|source",
+            help="Shrink each clip, in its own shape, to the area of WxH or to a shorter side of N.",
+            show_default="832x480",
+        ),
+    ] = None,
+    crop: Annotated[
+        bool | None,
+        _clips("--crop/--no-crop", help="Scale and crop every clip to exactly WxH.", show_default="no-crop"),
     ] = None,
     keep: Annotated[
         list[Fault] | None,
         _clips(metavar="KIND", help=f"Keep shots that are {', '.join(Fault)}. Repeatable."),
     ] = None,
-    sensitivity: Annotated[float, _clips(metavar="X", help="Above 1 finds more cuts, and below fewer.")] = 1,
+    sensitivity: Annotated[
+        float | None, _clips(metavar="X", help="Above 1 finds more cuts, and below fewer.", show_default="1")
+    ] = None,
     format_name: Annotated[
         str, _output("--format", metavar="FORMAT", help=f"One of {', '.join(_TRAINERS)}.")
     ] = "musubi",
     prefix: shared.Prefix = "",
     accepted_only: shared.AcceptedOnly = False,
     overwrite: Annotated[
-        bool, _output("--overwrite", help="Do again what was made with other settings. Your edits stay.")
+        bool, _output("--overwrite", help="Caption again with other settings. Your edits stay.")
     ] = False,
     device: shared.Device = "auto",
     precision: shared.PrecisionName = shared.Precision.auto,
@@ -76,20 +100,30 @@ def clips(
 ) -> None:
     """Cut footage into captioned clips for training. The same command carries on where it stopped."""
     from divcap.batch import CaptionOptions
-    from divcap.batch.clips import TrainingSet
     from divcap.batch.jobs.captioning import Captioning
-    from divcap.batch.shots import ClipOptions
+    from divcap.batch.sets.making import TrainingSet
+    from divcap.batch.sets.settings import ClipOptions
     from divcap.export.selection import Selection
     from divcap.export.training_set import MANIFEST
 
     if format_name.lower() not in _TRAINERS:
         raise UsageError(f"{format_name!r} is no trainer's format; choose from {', '.join(_TRAINERS)}")
     progress, passed_over = ConsoleProgress(), Counter[str]()
-    options = ClipOptions(min_length, max_length, sensitivity, _rate(fps), _size(size), frozenset(keep or ()))
+    options = ClipOptions(
+        frame_rate=_rate(fps),
+        frame_counts=_frame_counts(frame_counts),
+        shortest=min_length,
+        longest=max_length,
+        size=_size(size),
+        crop=crop,
+        sensitivity=sensitivity,
+        keep=frozenset(keep or ()),
+    )
     setup = shared.make_setup(model, encoder, device, precision, time_limit, engine, ray_address)
     setup = replace(
         setup, vlm=vlm, frames=frames, calibration=calibration, prompt=prompt, min_score=min_score
     )
+    setup = replace(setup, subject=subject, subject_kind=subject_kind)
     setup = replace(setup, long=setup.has_vlm if long is None else long)
     videos = shared.gather_videos(paths, progress, passed_over)
     captioning = partial(Captioning, options=CaptionOptions(n), progress=progress)
@@ -97,21 +131,39 @@ def clips(
     with shared.interruptible(progress, is_saved=True):
         form = choose_format(format_name)
         summary = made.make(videos, captioning, form, prefix, Selection(accepted_only))
-    progress.note(f"{summary.clips} clips in {output}; dropped: {summary}; see {output / MANIFEST}")
+    progress.note(summary.describe(output / MANIFEST, form.name))
     shared.conclude(made.summary, "videos split", progress, passed_over)
     if not summary.clips:
         raise typer.Exit(1)
 
 
-def _rate(text: str | None) -> Fraction | None:
+def _rate(text: str | None) -> Fraction | Literal["source"] | None:
     if text is None:
         return None
+    if text.lower() == "source":
+        return "source"
     if not re.fullmatch(r"\d{1,6}(\.\d{1,3}|/[1-9]\d{0,3})?", text):
-        raise UsageError(f"--fps takes a rate such as 16, 23.976 or 30000/1001, not {text!r}")
+        raise UsageError(f"--fps takes a rate such as 16, 23.976 or 30000/1001, or source, not {text!r}")
     return Fraction(_NTSC.get(text, text))
 
 
-def _size(text: str | None) -> tuple[int, ...]:
-    if text is not None and not re.fullmatch(r"\d{1,6}([xX\u00d7:]\d{1,6})?", text):
-        raise UsageError(f"--size takes a size such as 832x480, or 480 for the shorter side, not {text!r}")
-    return tuple(map(int, re.findall(r"\d+", text or "")))
+def _frame_counts(text: str | None) -> tuple[int, ...] | Literal["any"] | None:
+    if text is None:
+        return None
+    if text.lower() == "any":
+        return "any"
+    # A list may be pasted from a trainer's config, brackets and all.
+    counts = text.strip("[] ").replace(",", " ").split()
+    if not counts or not all(re.fullmatch(r"\d{1,6}", count) for count in counts):
+        raise UsageError(f"--frame-counts takes numbers such as 33,49,81, or any, not {text!r}")
+    return tuple(map(int, counts))
+
+
+def _size(text: str | None) -> tuple[int, ...] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"(?i)source|\d{1,6}([x\u00d7:]\d{1,6})?", text):
+        raise UsageError(
+            f"--size takes a size such as 832x480, 480 for the shorter side, or source, not {text!r}"
+        )
+    return tuple(map(int, re.findall(r"\d+", text)))

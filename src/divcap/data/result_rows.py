@@ -29,6 +29,7 @@ _LATER_KEYS = {"speech", "picture", "frame_rate", "timecode", "offset", "scene_c
 _LATER_KEYS |= {"video_seconds", "sound_channels", "rate_varies"}
 _LATER_KEYS |= {"doubtful", "slot_concepts", "min_score", "pictures_digest"}
 _LATER_KEYS |= {"trigger_words", "corrections_key", "is_missing", "is_blank", "is_uncalibrated"}
+_LATER_KEYS |= {"has_subject"}
 
 
 def iter_rows(

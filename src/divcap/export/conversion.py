@@ -100,7 +100,7 @@ def _convert_set(
     )
     for error in summary.refused:
         progress.note(f"error: {error}")
-    progress.note(f"{summary.clips} clips in {manifest.parent}; dropped: {summary}")
+    progress.note(summary.describe(manifest, destination.format.name))
     if not summary.clips:
         raise InputError(manifest, "no clip is left in the set")
     return summary.refused

@@ -6,10 +6,10 @@ drop can be undone.
 """
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -25,6 +25,9 @@ from divcap.export.edits import captions_held, is_from, take_up_edits
 from divcap.export.formats import FORMATS, Format
 from divcap.export.plain import write_jsonl
 from divcap.export.selection import Selection
+from divcap.export.trainers.buckets import Bucket, bucket_of
+from divcap.export.trainers.configs import write_configs
+from divcap.export.trainers.summary import NO_SUBJECT, SetSummary
 from divcap.progress import SILENT, Progress
 from divcap.results import CaptionSet
 from divcap.storage.files import WORK_FOLDER, write_atomically
@@ -37,18 +40,6 @@ MANIFEST = "manifest.jsonl"
 FAILED_FOOTAGE = "shots"
 
 _TRAINERS = ("musubi", "onetrainer", "musubi-jsonl", "diffusion-pipe", "videofolder")
-
-
-@dataclass
-class SetSummary:
-    """How many clips are in the set, why the other shots are not, and whose captions could not be written."""
-
-    clips: int = 0
-    dropped: Counter[str] = field(default_factory=Counter)
-    refused: list[InputError] = field(default_factory=list)
-
-    def __str__(self) -> str:
-        return ", ".join(f"{count} {reason}" for reason, count in self.dropped.items()) or "none"
 
 
 @dataclass(frozen=True)
@@ -298,6 +289,11 @@ class SetFolder:
             self._progress.note(f"moved {len(stale)} clips out of the set, to {self.removed}")
         reasons = (shot.get("dropped") for shot in map(shot_of, placed) if shot)
         summary = SetSummary(len(kept), Counter(filter(None, reasons)))
+        summary.without_subject = [
+            f"{PureWindowsPath(shot['source']).name}, {shot['start']:.1f} to {shot['end']:.1f} s"
+            for shot in map(shot_of, placed)
+            if shot and shot.get("dropped") == NO_SUBJECT
+        ]
         if summary.dropped["missing"]:
             self._progress.warn(
                 f"{summary.dropped['missing']} clips are missing; `divcap clips` cuts them again"
@@ -307,9 +303,13 @@ class SetFolder:
         if not replace_formats:
             added |= {output.format.name for output in asked}
         summary.refused = self._write_captions(kept, outputs, added, overwrite)
-        form = outputs[0].format
-        held_back = sum(form.count_held_back(result) for result in (*kept, *doubtful))
-        tell_of_held_back(held_back, list(map(clip_name, doubtful)), self.manifest, self._progress)
+        buckets = _by_bucket(kept)
+        write_configs(
+            buckets, [output.format.name for output in outputs], self.own, overwrite, self._progress
+        )
+        summary.buckets = Counter({bucket: len(clips) for bucket, clips in buckets.items()})
+        summary.held_back = sum(map(outputs[0].format.count_held_back, (*kept, *doubtful)))
+        tell_of_held_back(summary.held_back, list(map(clip_name, doubtful)), self.manifest, self._progress)
         return summary
 
     def _why_left_out(self, reviewed: CaptionSet, selection: Selection) -> str | None:
@@ -318,6 +318,7 @@ class SetFolder:
             "missing": self.find(clip_name(reviewed)) is None,
             "damaged": reviewed.extra["shot"].get("dropped") == "damaged",
             "uncaptioned": not reviewed.captions or reviewed.is_blank,
+            NO_SUBJECT: reviewed.has_subject is False and not _is_vouched_for(reviewed),
             "unaccepted": not selection.wants(reviewed),
             "doubtful": all(map(reviewed.is_doubtful, reviewed.captions)),
         }
@@ -358,6 +359,18 @@ class SetFolder:
             advise(destination, clips, self._progress, tell_held_back=False)
         self.own.remove(f.name for f in self._caption_files() if self.path / f.name not in written)
         return refused
+
+
+def _is_vouched_for(reviewed: CaptionSet) -> bool:
+    return reviewed.is_accepted or any(caption.is_corrected for caption in reviewed.captions)
+
+
+def _by_bucket(clips: Iterable[CaptionSet]) -> dict[Bucket, list[CaptionSet]]:
+    buckets = defaultdict(list)
+    for clip in clips:
+        if bucket := bucket_of(Path(clip.path or "")):
+            buckets[bucket].append(clip)
+    return dict(sorted(buckets.items()))
 
 
 def _sidecar(clip: CaptionSet, form: Format) -> str:

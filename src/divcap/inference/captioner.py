@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from divcap.errors import ModelError, UsageError
 from divcap.inference.features import completed
@@ -63,6 +64,8 @@ class Captioner:
         min_score: float | None = None,
         frames: int | None = None,
         calibration: PathLike | None = None,
+        subject: str = "",
+        subject_kind: str = "",
         progress: Progress | None = None,
     ) -> "Captioner":
         """Load a model. Its encoders and VLM are loaded, and if need be downloaded, with the first video.
@@ -80,14 +83,16 @@ class Captioner:
             min_score: leave out captions that score less. By default, the model's own bar.
             frames: how many frames of each video the VLM is shown.
             calibration: a file from `divcap calibrate`, which turns the scores of `vlm` into probabilities.
+            subject: a name that takes the main subject's place in each caption. Its looks are left out.
+            subject_kind: what the subject is, such as "cat". Nothing else is given the name.
             progress: told of a download. By default that is a Python warning.
         """
-        style = Style(long, prompt, min_score)
+        style = Style(long, prompt, min_score, subject, subject_kind)
         choices = Choices(model, device, precision, _text(encoder), _text(vlm), frames, _text(calibration))
         models = Models(choices, progress or _PythonWarnings())
-        if (long or prompt or frames) and not models.has_vlm:
+        if (long or prompt or frames or subject) and not models.has_vlm:
             raise UsageError(
-                "--long, --prompt and --frames need a VLM: use the model 'default', or add --vlm"
+                "--subject, --long, --prompt and --frames need a VLM: use the model 'default', or add --vlm"
             )
         return cls(models, style)
 
@@ -224,7 +229,8 @@ class Captioner:
 
     def stored_signature(self, n: int = 5, about: Sequence[str] = ()) -> str:
         """The signature of `caption_stored`'s results."""
-        if self._style.long or self._style.prompt or not self._models.reads_stored_features:
+        style = self._style
+        if style.long or style.prompt or style.subject or not self._models.reads_stored_features:
             raise UsageError(
                 "a VLM needs the videos, and stored features have no frames; use the model 'fast'"
             )
@@ -285,6 +291,8 @@ def _settings(request: Request) -> str:
         parts.append("prompt:" + hashlib.sha256(style.prompt.encode(errors="replace")).hexdigest()[:8])
     if style.min_score is not None:
         parts.append(f"min-score:{style.min_score:g}")
+    if style.subject:
+        parts.append(f"subject:{quote(style.subject)},{quote(style.subject_kind)}")
     return "".join(f"|{part}" for part in parts)
 
 
@@ -302,6 +310,7 @@ def _result(
         concepts=description.concepts,
         min_score=description.min_score,
         is_uncalibrated=description.is_uncalibrated,
+        has_subject=description.has_subject,
         start=features.start,
         end=features.end,
         warnings=(*features.warnings, *description.notes),

@@ -1,5 +1,6 @@
 """The plain values that pass between the steps of captioning, and what `Captioner` asks of a model."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -10,17 +11,32 @@ from divcap.storage.streams import FrameFeatures
 from divcap.video import Frames, FrameSpec
 
 _LONGEST_PROMPT = 500
+_LONGEST_NAME = 60
 
 
 @dataclass(frozen=True)
 class Style:
-    """Paragraphs or sentences, the user's own instruction, and the least score. None is the model's own."""
+    """Paragraphs or sentences, the user's own instruction, and the least score. None is the model's own.
+
+    `subject` is a name for each video's main subject or, if that is given, for its `subject_kind`.
+    """
 
     long: bool = False
     prompt: str = ""
     min_score: float | None = None
+    subject: str = ""
+    subject_kind: str = ""
 
     def __post_init__(self) -> None:
+        for words in (self.subject, self.subject_kind):
+            if not isinstance(words, str) or len(words) > _LONGEST_NAME or not words.isprintable():
+                raise UsageError(
+                    f"a subject's name or kind is one line of at most {_LONGEST_NAME} characters"
+                )
+        if self.subject and not self.subject.strip():
+            raise UsageError("the subject's name is blank")
+        if self.subject_kind and not (self.subject and re.search("[a-zA-Z]", self.subject_kind)):
+            raise UsageError("--subject-kind takes an English noun such as cat, and needs --subject NAME")
         if not isinstance(self.prompt, str) or len(self.prompt) > _LONGEST_PROMPT:
             raise UsageError(f"the prompt must be a text of at most {_LONGEST_PROMPT} characters")
         if self.min_score is None:
@@ -73,6 +89,7 @@ class Description:
     notes: tuple[str, ...] = ()
     min_score: float | None = None
     is_uncalibrated: bool = False
+    has_subject: bool | None = None
 
 
 class Model(Protocol):

@@ -3,10 +3,13 @@
 It imports nothing of divcap, so that even the readers in `data` can use it.
 """
 
+import hashlib
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from fractions import Fraction
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +25,8 @@ _NETWORKS = re.compile(r"(?:^|\|)(?:model|precision|vlm):[^|]*")
 _TRIGGER_WORDS = re.compile(r'\|prefix:("(?:[^"\\]|\\["\\/bfnrtu])*")')
 # `check` once put a hash of every video's captions in each signature.
 _HASH_OF_CHECKED_CAPTIONS = re.compile(r"(?<=\|check):[0-9a-f]{12}(?=\||$)")
+_EARLY_PLAN = re.compile(r"shots\|longest:([0-9.]+)\|sensitivity:([0-9.]+)")
+_CLIPS_TRIED = 20
 
 
 def upgraded_result(row: dict[str, Any]) -> dict[str, Any]:
@@ -135,3 +140,48 @@ def with_tag_lists(xmp: bytes) -> bytes:
         b"</lr:hierarchicalSubject>"
     )
     return xmp[: found.end()] + lists % (found[1], found[1]) + xmp[found.end() :]
+
+
+def upgraded_measurement(facts: Mapping[str, Any], seconds: float) -> dict[str, Any]:
+    """What a set's journal holds of a shot of so many `seconds`. A clip was once its whole shot."""
+    return {"shot_seconds": seconds, "frames": None, "cleaning": {}, **facts}
+
+
+def early_set_settings(
+    journal: Path,
+    lines: Sequence[Mapping[str, Any]],
+    clips: Iterable[tuple[str, Mapping[str, Any], Fraction, tuple[int, int]]],
+) -> dict[str, Any] | None:
+    """The settings of a set that is older than its file of settings. None if there is no such set.
+
+    `lines` are the manifest's, and `clips` has each clip's stem, `shot`, frame rate and size. Such a set
+    has shots of any length, cropped to the size if one was given.
+    """
+    signatures = [line["signature"] for line in lines]
+    with suppress(OSError):
+        signatures += re.findall(r'"signature": "([^"]*)"', journal.read_text(errors="replace"))
+    plans = [found for signature in signatures if (found := _EARLY_PLAN.fullmatch(signature))]
+    shots = [line["shot"] for line in lines if isinstance(line.get("shot"), dict)]
+    if not plans and all("cleaning" in shot for shot in shots):
+        return None
+    longest, sensitivity = map(float, plans[-1].groups()) if plans else (10.0, 1.0)
+    guesses = (_early_rate_and_size(*clip) for clip in islice(clips, _CLIPS_TRIED))
+    rate, sides = next(filter(None, guesses), (None, ()))
+    return {
+        "frame_rate": rate,
+        "lengths": {"counts": (), "shortest": min(longest, 1), "longest": longest, "for_trainer": False},
+        "size": {"sides": sides, "crop": True},
+        "sensitivity": sensitivity,
+    }
+
+
+def _early_rate_and_size(
+    stem: str, shot: Mapping[str, Any], rate: Fraction, size: tuple[int, int]
+) -> tuple[Fraction | None, tuple[int, ...]] | None:
+    """`--fps` and `--size` were stored only in the hash that ends a clip's name."""
+    sizes = [(), size, *((side,) for side in range(min(size), 8193, 2))]
+    for asked_rate, sides in product((None, rate), sizes):
+        content = f"{shot.get('fingerprint')} {shot.get('start')} {shot.get('end')} {asked_rate} {sides} 1"
+        if stem.endswith(hashlib.sha256(content.encode()).hexdigest()[:10]):
+            return asked_rate, sides
+    return None

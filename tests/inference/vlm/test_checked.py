@@ -199,3 +199,20 @@ def test_the_check_command_audits_a_table(divcap, tiny_model, scripted_vlm, vide
         "with a unicorn"
         in next(csv.DictReader(io.StringIO(divcap(*arguments, "--format", "csv").out)))["doubtful"]
     )
+
+
+def test_a_subject_is_checked_as_written_and_then_named(load, video, scripted_vlm):
+    result = load(subject="ohwx").caption(video)
+    assert texts(result) == ["ohwx is running.", "ohwx runs in a park.", "ohwx runs past a wooden fence."]
+    assert result.has_subject and not any("ohwx" in prompt.text for prompt in scripted_vlm.asked)
+    assert len({load().signature(), result.signature, load(subject="sks").signature()}) == 3
+    (paragraph,) = texts(load(subject="ohwx", long=True).caption(video, 1))
+    assert paragraph.startswith("ohwx runs across a park. ohwx jumps over a log.")
+
+
+def test_only_the_subject_s_kind_is_named(load, video):
+    absent = load(subject="ohwx", subject_kind="an elephant").caption(video, 1)
+    assert texts(absent) == ["A dog is running."] and absent.has_subject is False
+    assert absent.warnings == ("no elephant was seen, so no caption has the name",)
+    beside = load(subject="ohwx", subject_kind="red car").caption(video, 1)
+    assert texts(beside) == ["A dog runs past ohwx."] and beside.has_subject

@@ -199,7 +199,7 @@ def test_one_button_writes_the_reviewed_training_set(page, open_review, divcap, 
         unchecked(*given, **more), min_score=next(bars)
     )
     write_video(tmp_path / "reel.mp4", [frame for seed in (1, 2) for frame in textured(seed)])
-    assert divcap("clips", "reel.mp4", "-o", "set", "--format", "musubi", "-n", 2).status == 0
+    assert divcap("clips", "reel.mp4", "-o", "set", "--frame-counts", 21, "-n", 2).status == 0
     visit(page, open_review(tmp_path / "set" / "manifest.jsonl"))
     rewrite(page, "Mine")
     press(page, "a Shift+X")

@@ -11,8 +11,8 @@ from divcap.video.scenes.splitting import SplitProgress
 
 
 def cut(source, *spans, rate=None, size=()):
-    clips = [(*span, str(source.with_name(f"{n}.out"))) for n, span in enumerate(spans)]
-    return list(write_clips(str(source), SplitProgress(), clips, rate, list(size)))
+    clips = [(*span, str(source.with_name(f"{n}.out")), {}) for n, span in enumerate(spans)]
+    return list(write_clips(str(source), SplitProgress(), clips, rate, {"sides": size, "crop": True}, 2))
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.ts"])
@@ -28,7 +28,7 @@ def test_a_clip_has_exactly_its_frames(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("rate", "shown"), [("20", [5, 5, 6, 6, 7, 7, 8, 8, 9, 9]), ("4", [6, 8]), ("1", [9])]
+    ("rate", "shown"), [("20", [5, 5, 6, 6, 7, 7, 8, 8, 9, 9]), ("4", [6, 8]), ("1", [7])]
 )
 def test_another_rate_keeps_the_speed_and_takes_nothing_from_the_next_shot(tmp_path, rate, shown):
     (file,) = cut(write_video(tmp_path / "a.mp4", numbered(20)), (0.5, 1.0), rate=rate)

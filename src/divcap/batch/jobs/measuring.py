@@ -1,9 +1,10 @@
 """Finding a video's shots, and measuring what would make each useless for training."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
-from divcap.batch.shots import ClipOptions
+from divcap.batch.sets.settings import SetSettings
 from divcap.batch.workers import BatchJob, Setup
 from divcap.data.locations import fingerprint
 from divcap.progress import SILENT, Progress
@@ -13,20 +14,27 @@ from divcap.video.loop import Task
 
 
 class Measuring(BatchJob[str, Task, CaptionSet, CaptionSet]):
-    """Gives a result without captions for each shot. Its measures are in `extra`."""
+    """Gives a result without captions for each clip to be, or shot too short for one. See its `extra`."""
 
-    def __init__(self, setup: Setup, options: ClipOptions, progress: Progress = SILENT) -> None:
+    def __init__(self, setup: Setup, settings: SetSettings, progress: Progress = SILENT) -> None:
         self._decoder = IsolatedDecoder(time_limit=setup.time_limit, progress=progress)
-        self._options = options
+        self._settings = settings
 
     def identity(self) -> str:
-        return f"shots|longest:{self._options.longest:g}|sensitivity:{self._options.sensitivity:g}"
+        return self._settings.plan_signature
 
     def prepare(self, video: Task) -> Iterator[CaptionSet]:
-        path, options = video.video, self._options
+        path, settings = video.video, self._settings
         content, pictures = fingerprint(path), self._decoder.pictures_digest(path)
-        job = "divcap.video.scenes.shots:measure_shots"
-        shots = list(self._decoder.run(job, path, longest=options.longest, sensitivity=options.sensitivity))
+        shots = list(
+            self._decoder.run(
+                "divcap.video.scenes.shots:measure_shots",
+                path,
+                lengths=asdict(settings.lengths),
+                frame_rate=settings.plan_rate,
+                sensitivity=settings.sensitivity,
+            )
+        )
         for scene, shot in enumerate(shots[video.first_scene :], video.first_scene):
             yield CaptionSet(
                 Path(path).stem,
@@ -36,7 +44,7 @@ class Measuring(BatchJob[str, Task, CaptionSet, CaptionSet]):
                 start=shot.pop("start"),
                 end=shot.pop("end"),
                 warnings=tuple(shot.pop("warnings")),
-                extra=shot,
+                extra=shot | {"plan_rate": settings.plan_rate},
                 scene_count=len(shots),
                 fingerprint=content,
                 pictures_digest=pictures,

@@ -2,7 +2,7 @@
 
 1. The action slot writes a few captions, and the likeliest true one is settled on.
 2. The other slots, which see it, each add a fact. For a paragraph, one slot adds a sentence at a time.
-3. The likeliest true captions that each add a fact are chosen.
+3. The likeliest true captions that each add a fact are chosen. Only then is a subject given its name.
 """
 
 import math
@@ -19,6 +19,7 @@ from divcap.inference.vlm.checker import Checker
 from divcap.inference.vlm.concepts import Concepts
 from divcap.inference.vlm.paragraphs import Paragraph, camera_sentence
 from divcap.inference.vlm.selection import best, select
+from divcap.inference.vlm.subject import LOOK_ROLES, Subject, main_noun
 from divcap.inference.vlm.writer import INSTRUCTION, Seen, Writer
 from divcap.methods.vlm_slots.grammar import ABOUT, ACTION, Line, Slot
 from divcap.text.clauses import content_lemmas, words_of
@@ -33,12 +34,16 @@ _MOST_BEAMS = 25
 
 @dataclass
 class Draft(Generic[Seen]):
-    """One video's checked candidates so far. `topics` are those asked for that it shows."""
+    """One video's checked candidates so far. `topics` are those asked for that it shows.
+
+    `subject` is the one to be named, if it shows that.
+    """
 
     seen: Seen
     topics: list[str] = field(default_factory=list)
     candidates: list[Candidate] = field(default_factory=list)
     action: Candidate | None = None
+    subject: Subject | None = None
 
     def can_take(self, text: str) -> bool:
         """Whether `text` is new to it, has words, and names its topics."""
@@ -92,6 +97,8 @@ class CheckedModel(Generic[Seen]):
             for draft, topics in zip(drafts, shown, strict=True):
                 draft.topics = topics
         self._settle_actions(drafts, request)
+        if request.style.subject:
+            self._settle_subjects(drafts, request)
         if request.n > 1:
             self._add_details(drafts, request, beams=1)
         short = [draft for draft in drafts if len(self.select(draft, request)) < request.n]
@@ -113,7 +120,7 @@ class CheckedModel(Generic[Seen]):
             for (draft, paragraph), sentences in zip(
                 writing, self._checker.scored(seen, written), strict=True
             ):
-                paragraph.take(sentences)
+                paragraph.take(_for_paragraph(draft, paragraph, sentences))
                 draft.candidates += sentences
         finished = []
         for draft, video, own in zip(drafts, videos, started, strict=True):
@@ -121,6 +128,8 @@ class CheckedModel(Generic[Seen]):
             if motion := camera_motion(video.frames[1]):
                 endings.append(camera_sentence(motion))
             for paragraph in own:
+                if draft.subject:
+                    paragraph.sentences = draft.subject.paragraph(paragraph.sentences, paragraph.action)
                 for ending in endings:
                     paragraph.add(ending)
             finished.append(list({c.text: c for c in map(Paragraph.as_candidate, own)}.values()))
@@ -146,11 +155,36 @@ class CheckedModel(Generic[Seen]):
         for draft in drafts:
             draft.action = best(c for c in draft.candidates if c.role != INSTRUCTION)
 
+    def _settle_subjects(self, drafts: Sequence[Draft[Seen]], request: Request) -> None:
+        """Find the subject to be named, and keep only the captions that it is in."""
+        name, kind = request.style.subject.strip(), _topic(request.style.subject_kind)
+        if kind:
+            shown = self._checker.shown([draft.seen for draft in drafts], [kind])
+            for draft, kinds in zip(drafts, shown, strict=True):
+                draft.subject = Subject(name, kind.split()[-1]) if kinds else None
+            # It may be there without being what the action is about.
+            unnamed = [
+                d for d in drafts if d.subject and not any(d.subject.is_in(c.text) for c in d.candidates)
+            ]
+            self._write(unnamed, [[Slot(ABOUT, topic=kind, beams=_ACTION_BEAMS)]] * len(unnamed), request)
+        else:
+            for draft in drafts:
+                noun = main_noun(draft.action.text) if draft.action else ""
+                draft.subject = Subject(name, noun) if noun else None
+        for draft in drafts:
+            naming = [c for c in draft.candidates if draft.subject and draft.subject.is_in(c.text)]
+            if action := best(c for c in naming if c.role != INSTRUCTION):
+                draft.action = action
+                draft.candidates = naming
+            else:
+                draft.subject = None
+
     def _add_details(self, drafts: Sequence[Draft[Seen]], request: Request, beams: int) -> None:
         slots = []
         for draft in drafts:
             seen = (Line(ACTION, draft.action.text),) if draft.action else ()
-            slots.append([Slot(role, seen, beams=beams) for role in DETAIL_ROLES])
+            roles = [role for role in DETAIL_ROLES if not (draft.subject and role in LOOK_ROLES)]
+            slots.append([Slot(role, seen, beams=beams) for role in roles])
         self._write(drafts, slots, request)
 
     def _write(
@@ -193,21 +227,48 @@ class CheckedModel(Generic[Seen]):
         captions = tuple(
             concepts.caption(c, audits[c.text].doubtful if c.text in audits else None) for c in shown
         )
+        has_subject = draft.subject is not None if request.style.subject else None
+        if draft.subject:
+            captions = draft.subject.captions(captions)
+        elif request.style.subject:
+            kind = _topic(request.style.subject_kind) or "one subject"
+            notes.append(f"no {kind} was seen, so no caption has the name")
         likely = concepts.of_video(self.calibration.min_score)
-        return Description(captions, likely, tuple(notes), min_score, self.calibration.is_uncalibrated)
+        return Description(
+            captions, likely, tuple(notes), min_score, self.calibration.is_uncalibrated, has_subject
+        )
 
 
 def _topics(request: Request) -> list[str]:
-    """The user's phrases, without a leading article."""
-    phrases = (" ".join(words_of(re.sub(r"(?i)^\s*(an?|the) ", "", phrase))) for phrase in request.about)
-    return list(dict.fromkeys(phrases))
+    return list(dict.fromkeys(map(_topic, request.about)))
+
+
+def _topic(phrase: str) -> str:
+    """The user's phrase, without a leading article."""
+    return " ".join(words_of(re.sub(r"(?i)^\s*(an?|the) ", "", phrase)))
+
+
+def _for_paragraph(draft: Draft[Seen], paragraph: Paragraph, sentences: list[Candidate]) -> list[Candidate]:
+    """Those that would be left once the subject is named, if there are any."""
+    if draft.subject is None:
+        return sentences
+    if paragraph.sentences:
+        return [s for s in sentences if not draft.subject.is_all_looks(s.text)] or sentences
+    return [s for s in sentences if draft.subject.is_in(s.text)] or sentences
 
 
 def _usable(draft: Draft[Seen], written: Sequence[Candidate]) -> list[Candidate]:
-    """Those that name the draft's topics and that it does not have yet. They inherit the action's verdict."""
+    """Those that are new, and name the draft's topics and subject. They inherit the action's verdict."""
+    wanted = set(content_lemmas(" ".join(draft.topics)))
     inherited = {"action_verdict": draft.action.signals["verdict"]} if draft.action else {}
     usable: dict[str, Candidate] = {}
     for candidate in written:
-        if draft.can_take(candidate.text):
-            usable.setdefault(candidate.text, candidate.with_signals(inherited))
-    return list(usable.values())
+        if (
+            candidate.text not in known
+            and words_of(candidate.text)
+            and (draft.subject is None or draft.subject.is_in(candidate.text))
+            and wanted <= set(content_lemmas(candidate.text))
+        ):
+            known.add(candidate.text)
+            usable.append(candidate.with_signals(inherited))
+    return usable

@@ -13,7 +13,7 @@ _SPARE = 5
 
 
 class RecheckedModel:
-    """Paragraphs and the user's instructions are beyond a set model, and are left to the VLM."""
+    """Paragraphs, names and the user's instructions are beyond a set model, and are left to the VLM."""
 
     videos_at_once = 1
 
@@ -26,7 +26,7 @@ class RecheckedModel:
         return self._checker.frame_specs(style)
 
     def describe(self, videos: Sequence[EncodedVideo], request: Request) -> list[Description]:
-        if request.style.long or request.style.prompt:
+        if request.style.long or request.style.prompt or request.style.subject:
             return self._checker.describe(videos, request)
         written = self._writer.describe(videos, Request(request.n + _SPARE, request.about))
         return [self._checked(video, own, request) for video, own in zip(videos, written, strict=True)]

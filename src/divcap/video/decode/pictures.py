@@ -69,14 +69,26 @@ def _rotation_filters(frame: av.VideoFrame) -> list[tuple[str, str | None]]:
     return turns
 
 
+def buffer_source(graph: av.filter.Graph, frame: av.VideoFrame) -> av.filter.context.FilterContext:
+    """The input of a filter graph that takes frames like this one."""
+    return graph.add(
+        "buffer",
+        f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1"
+        f":pixel_aspect=1/1:colorspace={int(frame.colorspace)}:range={int(frame.color_range)}",
+    )
+
+
+def upright_size(frame: av.VideoFrame, pixel_aspect: float) -> tuple[int, int]:
+    """Width and height as a player shows the frame, in square pixels."""
+    width, height = max(round(frame.width * pixel_aspect), 1), frame.height
+    is_turned = any(name == "transpose" for name, _ in _rotation_filters(frame))
+    return (height, width) if is_turned else (width, height)
+
+
 def _filtered(frame: av.VideoFrame, filters: list[tuple[str, str | None]]) -> av.VideoFrame:
     graph = av.filter.Graph()
     with known_matrix(frame):
-        source = graph.add(
-            "buffer",
-            f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1"
-            f":pixel_aspect=1/1:colorspace={int(frame.colorspace)}:range={int(frame.color_range)}",
-        )
+        source = buffer_source(graph, frame)
         steps = [graph.add(*step) for step in filters]
         graph.link_nodes(source, *steps, graph.add("buffersink")).configure()
         graph.vpush(frame)

@@ -2,13 +2,14 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from divcap.video.frames import SceneSpec
-from divcap.video.scenes.transitions import REACH_SECONDS, find_transitions
+from divcap.video.scenes.transitions import REACH_SECONDS, Transition, find_transitions
 
 THUMBNAIL_SIZE = (64, 36)
 
@@ -16,16 +17,20 @@ _STRETCH_SECONDS = 60
 # Bounds the memory at a very high frame rate, or where the clock stands still.
 _MOST_FRAMES = 8000
 
+Detector = Callable[[NDArray[np.uint8], NDArray[np.float64], float], list[Transition]]
+
 
 class CutFinder:
     """Takes thumbnails in the order shown, and holds only the last minute or so of them."""
 
-    def __init__(self, sensitivity: float = 1.0) -> None:
+    def __init__(self, sensitivity: float = 1.0, detector: Detector = find_transitions) -> None:
         self._sensitivity = sensitivity
+        self._detector = detector
         self._thumbnails: list[NDArray[np.uint8]] = []
         self._times: list[float] = []
-        self._cuts: list[tuple[int, float]] = []
-        self._dropped = self._searched = 0
+        self._found: list[Transition] = []
+        self._dropped = 0
+        self._searched = 0
 
     def add(self, thumbnail: NDArray[np.uint8], time: float) -> None:
         """`thumbnail` is (height, width, 3). Its `time`, in seconds, may be that of a frame close to it."""
@@ -43,13 +48,18 @@ class CutFinder:
 
     def cuts(self) -> list[tuple[int, float]]:
         """Once all are added: the number of each new shot's first thumbnail, and the cut's strength."""
+        return [(found.frame, found.strength) for found in self.transitions()]
+
+    def transitions(self) -> list[Transition]:
+        """Once all are added. Frames are numbered from the first thumbnail."""
         self._search(len(self._times))
-        return self._cuts
+        return self._found
 
     def _search(self, stop: int) -> None:
-        for found in find_transitions(np.stack(self._thumbnails), np.sort(self._times), self._sensitivity):
+        for found in self._detector(np.stack(self._thumbnails), np.sort(self._times), self._sensitivity):
             if self._searched - self._dropped <= found.frame < stop:
-                self._cuts.append((self._dropped + found.frame, found.strength))
+                frame, first, last = (int(self._dropped + n) for n in (found.frame, found.first, found.last))
+                self._found.append(Transition(frame, first, last, found.strength))
         self._searched = self._dropped + stop
 
 

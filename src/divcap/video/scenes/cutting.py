@@ -1,115 +1,107 @@
 """Writing stretches of a video as H.264 MP4 files: upright, at a constant rate and with their sound."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
+from typing import Any
 
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+from numpy.typing import NDArray
 
 from divcap.errors import VideoError
+from divcap.video.decode.pictures import upright_size
 from divcap.video.decode.sampling import Video, open_video, thread_counts
 from divcap.video.decode.sound import Sound, open_sound
 from divcap.video.frames import FrameSpec
-from divcap.video.scenes.shots import SAME_TIME, timed_frames
+from divcap.video.quality.interlacing import deinterlaced
+from divcap.video.scenes.framing import Bars, Size, frame_clip
+from divcap.video.scenes.screen import Screen, frame_times, own_rate
 from divcap.video.scenes.splitting import SplitProgress
 
 _SOUND_RATE = 48_000
 _BT709 = 1
 _X264 = {"crf": "16", "preset": "veryfast"}
-# A file whose rate varies may state its clock's, such as 1000.
-_FASTEST_RATE, _USUAL_RATE = 240, Fraction(30)
 
 
 def write_clips(
     path: str,
     progress: SplitProgress,
-    clips: list[tuple[float, float, str]],
+    clips: list[tuple[float, float, str, dict[str, Any]]],
     frame_rate: str | None,
-    size: list[int],
+    size: dict[str, Any],
+    side_step: int,
 ) -> Iterator[str]:
-    """A job for `IsolatedDecoder.run`: write each (start, end, file), in rising time, and yield the file.
+    """A job for `IsolatedDecoder.run`: write each (start, end, file, plan), and yield the file.
 
-    `size` is [] for the source's, [pixels] for the most on the shorter side, or [width, height] to scale
-    and crop to. One pass decodes for all the clips, as a seek may land on another frame than was measured.
+    The clips come in rising time. A `plan` may have the clip's `frames`, the `bars` to remove and the
+    `field_order` of interlaced footage. `size` has the fields of a `Size`, and each side of a clip is a
+    multiple of `side_step`.
     """
     with (
         open_video(path, thread_counts()[0], progress.on_packet) as video,
         open_sound(path, video.first, _SOUND_RATE, 2, progress) as sound,
     ):
-        own_rate = Fraction(video.timing.frame_rate)
-        rate = Fraction(frame_rate or (own_rate if own_rate <= _FASTEST_RATE else _USUAL_RATE))
-        screen = _Screen(video)
-        for number, (start, end, file) in enumerate(clips, 1):
+        rate = Fraction(frame_rate or own_rate(video))
+        screen = Screen(video)
+        for number, (start, end, file, plan) in enumerate(clips, 1):
             progress.stage = f"writing clip {number} of {len(clips)}"
-            count = max(round((end - start) * rate), 1)
-            # Each frame of the clip shows what was on screen at its middle.
-            times = np.minimum(start + (np.arange(count) + 0.5) / float(rate), end - 2 * SAME_TIME)
+            count = plan.get("frames") or round((end - start) * rate)
+            frames: Iterator[av.VideoFrame] = map(screen.at, frame_times(start, end, count))
+            if order := plan.get("field_order"):
+                frames = deinterlaced(frames, order)
+            pictures = _framed(video, frames, Bars(*plan.get("bars", ())), Size(**size), side_step)
             try:
-                _write(file, video, map(screen.at, times), rate, size, sound, start, progress)
+                _write(file, pictures, rate, sound, start, progress)
             except OSError as error:
                 raise VideoError(path, f"cannot write its clips: {error.strerror}") from error
             yield file
 
 
-class _Screen:
-    """The frame that is shown at each of a rising series of times."""
-
-    def __init__(self, video: Video) -> None:
-        self._frames = timed_frames(video)
-        self._next = next(self._frames, None)
-        if self._next is None:
-            raise VideoError(video.container.path, "no frame can be decoded")
-        self._shown = self._next[1]
-
-    def at(self, time: float) -> av.VideoFrame:
-        while self._next is not None and self._next[0] <= time:
-            self._shown, self._next = self._next[1], next(self._frames, None)
-        return self._shown
+def _framed(
+    video: Video, frames: Iterable[av.VideoFrame], bars: Bars, size: Size, side_step: int
+) -> Iterator[NDArray[np.uint8]]:
+    """RGB pictures (height, width, 3), all framed as the first is."""
+    for number, frame in enumerate(frames):
+        if number == 0:
+            framing = frame_clip(upright_size(frame, video.container.pixel_aspect), bars, size, side_step)
+            convert = video.converter(FrameSpec(1, *framing.scaled))
+            (left, top), (width, height) = framing.corner, framing.size
+        yield np.ascontiguousarray(convert(frame)[top : top + height, left : left + width])
 
 
 def _write(
     file: str,
-    video: Video,
-    frames: Iterator[av.VideoFrame],
+    pictures: Iterable[NDArray[np.uint8]],
     rate: Fraction,
-    size: list[int],
     sound: Sound | None,
     start: float,
     progress: SplitProgress,
 ) -> None:
     with av.open(f"file:{file}", "w", format="mp4", options={"movflags": "+faststart"}) as clip:
-        pictures = clip.add_stream("libx264", rate, options=_X264)
+        stream = clip.add_stream("libx264", rate, options=_X264)
         track = clip.add_stream("aac", sound.rate, layout=sound.layout) if sound else None
-        codec, to_yuv = pictures.codec_context, VideoReformatter()
-        codec.pix_fmt, codec.color_range = "yuv420p", ColorRange.MPEG
+        codec, to_yuv = stream.codec_context, VideoReformatter()
+        codec.pix_fmt = "yuv420p"
+        codec.color_range = ColorRange.MPEG
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
-        for number, frame in enumerate(frames):
+        for number, picture in enumerate(pictures):
             if number == 0:
-                codec.width, codec.height = _size_of(frame, video.container.pixel_aspect, size)
-                convert = video.converter(FrameSpec(1, codec.width, codec.height, crop=len(size) == 2))
-            picture = to_yuv.reformat(
-                av.VideoFrame.from_ndarray(convert(frame)),
+                codec.height, codec.width, _ = picture.shape
+            frame = to_yuv.reformat(
+                av.VideoFrame.from_ndarray(picture),
                 format="yuv420p",
                 dst_colorspace=Colorspace.ITU709,
                 dst_color_range=ColorRange.MPEG,
             )
-            picture.pts, picture.time_base = number, 1 / rate
-            clip.mux(pictures.encode(picture))
+            frame.pts = number
+            frame.time_base = 1 / rate
+            clip.mux(stream.encode(frame))
             progress.on_packet()
-        clip.mux(pictures.encode())
+        clip.mux(stream.encode())
         if sound and track:
             samples = sound.take(start, float((number + 1) / rate))
             whole = av.AudioFrame.from_ndarray(samples, "fltp", sound.layout)
-            whole.sample_rate, whole.pts = sound.rate, 0
+            whole.sample_rate = sound.rate
+            whole.pts = 0
             clip.mux(track.encode(whole) + track.encode())
-
-
-def _size_of(frame: av.VideoFrame, pixel_aspect: float, size: list[int]) -> tuple[int, int]:
-    """Width and height in square pixels, upright, and even as 4:2:0 needs."""
-    if len(size) == 2:
-        return size[0], size[1]
-    sides = (frame.width * pixel_aspect, frame.height)
-    scale = min(size[0] / min(sides), 1) if size else 1
-    width, height = (max(round(side * scale) // 2 * 2, 2) for side in sides)
-    return (height, width) if round(frame.rotation / 90) % 2 else (width, height)

@@ -3,9 +3,10 @@
 import os
 from array import array
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
 
 import numpy as np
 from av.video.reformatter import Interpolation
@@ -22,6 +23,24 @@ _DEFAULT_SCENES = SceneSpec()
 _LATE_FRAMES = 32
 
 Scenes = list[tuple[float, float]]
+Finder = TypeVar("Finder", bound=CutFinder)
+
+
+@dataclass(frozen=True)
+class Scan(Generic[Finder]):
+    """An open video whose frames, at these rising `times`, the `finder` has seen.
+
+    `decodable` says which of its packets give a frame.
+    """
+
+    video: Video
+    finder: Finder
+    times: NDArray[np.float64]
+    decodable: NDArray[np.bool_]
+
+    @property
+    def seconds(self) -> float:
+        return self.video.last - self.video.first
 
 
 class SplitProgress:
@@ -100,10 +119,20 @@ def open_scenes(
     path: str | os.PathLike[str], scenes: SceneSpec, progress: SplitProgress
 ) -> Iterator[tuple[Video, Scenes, NDArray[np.bool_]]]:
     """The open video, its scenes, and which of its packets give a frame."""
+    with scan_video(path, lambda: CutFinder(scenes.sensitivity), progress) as scan:
+        cuts = [(float(scan.times[frame]), strength) for frame, strength in scan.finder.cuts()]
+        yield scan.video, choose_scenes(cuts, scan.times, scan.seconds, scenes), scan.decodable
+
+
+@contextmanager
+def scan_video(
+    path: str | os.PathLike[str], make_finder: Callable[[], Finder], progress: SplitProgress
+) -> Iterator[Scan[Finder]]:
+    """Show a finder every frame of the video."""
     for threads in thread_counts():
         with open_video(path, threads, progress.on_packet) as video:
             index = video.index()
-            finder, scaler, numbers = CutFinder(scenes.sensitivity), RgbScaler(Interpolation.AREA), array("q")
+            finder, scaler, numbers = make_finder(), RgbScaler(Interpolation.AREA), array("q")
             for number, frame in decode_all(video.container, index):
                 finder.add(scaler(frame, *THUMBNAIL_SIZE), float(index.times[number]) - video.first)
                 numbers.append(number)
@@ -114,7 +143,5 @@ def open_scenes(
                 raise VideoError(path, "no frame can be decoded")
             decodable = np.zeros(len(index.times), bool)
             decodable[np.array(numbers)] = True
-            times = np.sort(index.times[decodable]) - video.first
-            cuts = [(float(times[frame]), strength) for frame, strength in finder.cuts()]
-            yield video, choose_scenes(cuts, times, video.last - video.first, scenes), decodable
+            yield Scan(video, finder, np.sort(index.times[decodable]) - video.first, decodable)
             return

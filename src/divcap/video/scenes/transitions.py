@@ -25,6 +25,9 @@ _DISSOLVE_SECONDS = (0.2, 0.35, 0.6, 1.0, 1.6, 2.4)
 _FADE_SECONDS, _OWN_SCENE_SECONDS = 1.5, 1.0
 # In levels of 255.
 _LEAST_STEP, _BLANK_RANGE = 0.15, 4
+# A whip pan changes the picture by this many levels within these seconds, and its dissimilarity exceeds
+# that of the calmer side by this much.
+_WHIP_CHANGE, _WHIP_SECONDS, _WHIP_EXCESS = 15, 0.4, 0.5
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,17 @@ def find_transitions(
     thumbnails: NDArray[np.uint8], times: NDArray[np.float64], sensitivity: float
 ) -> list[Transition]:
     """`thumbnails` is (frames, height, width, 3), with sides divisible by 4, and `times` rise, in seconds."""
-    stretch, least = _Stretch(thumbnails, times), 1 / sensitivity
-    found = list(_hard_cuts(stretch, least))
-    found += list(_fades(stretch, found))
-    return [each for each in found + _dissolves(stretch, least, found) if each.strength >= least]
+    least = 1 / sensitivity
+    return [each for each in _changes(_Stretch(thumbnails, times), least) if each.strength >= least]
+
+
+def find_disturbances(
+    thumbnails: NDArray[np.uint8], times: NDArray[np.float64], sensitivity: float
+) -> list[Transition]:
+    """The transitions, and what may hide one: flashes, fades back to a like picture, and whip pans."""
+    stretch = _Stretch(thumbnails, times)
+    found = _changes(stretch, 1 / sensitivity)
+    return found + list(_whips(stretch, found))
 
 
 class _Stretch:
@@ -83,6 +93,12 @@ class _Stretch:
 
     def around(self, frame: int, seconds: float) -> tuple[int, int]:
         return self.at(self.times[frame] - seconds), self.at(self.times[frame] + seconds)
+
+
+def _changes(stretch: _Stretch, least: float) -> list[Transition]:
+    found = list(_hard_cuts(stretch, least))
+    found += list(_fades(stretch, found))
+    return found + _dissolves(stretch, least, found)
 
 
 def _hard_cuts(stretch: _Stretch, least: float) -> Iterator[Transition]:
@@ -215,3 +231,20 @@ def _blends(stretch: _Stretch) -> Iterator[tuple[float, int, int, int]]:
             if 0.55 < dip < 2.2:
                 fit = min(dip, 1) / 2 - residual[n] - 0.3 * min(outer[n], 1.2)
                 yield float(fit), int(first[n]), int(middle[n]), int(last[n])
+
+
+def _whips(stretch: _Stretch, others: list[Transition]) -> Iterator[Transition]:
+    """The picture becomes wholly another within a moment, next to calm. Editors hide cuts in such motion."""
+    taken = np.zeros(len(stretch.times), bool)
+    for other in others:
+        taken[other.first + 1 : other.last + 1] = True
+    for middle in np.unique(stretch.times // (_WHIP_SECONDS / 3), return_index=True)[1].tolist():
+        first, last = stretch.around(middle, _WHIP_SECONDS / 2)
+        before, after = stretch.around(middle, 1.5 * _WHIP_SECONDS)
+        if not before < first < middle < last < after or taken[first + 1 : last + 1].any():
+            continue
+        if stretch.change(first, last) < _WHIP_CHANGE or stretch.unlike(first, last) < _WHIP_EXCESS:
+            continue
+        calm = min(stretch.unlike(before, first), stretch.unlike(last, after))
+        if stretch.unlike(first, last) - calm >= _WHIP_EXCESS:
+            yield Transition(middle, first, last, 0)

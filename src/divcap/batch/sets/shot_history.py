@@ -1,16 +1,20 @@
 """Which earlier line of a set's manifest each shot had, so that a person's work on it follows the shot.
 
-A clip's own content changes with its frame rate and size. Its footage and its times there do not.
+A clip's own content changes with its frame rate and size. Its footage does not, and its times change little.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
 
-from divcap.batch.shots import Shot
+from divcap.batch.sets.shots import Shot
 from divcap.data.corrections import Corrections
-from divcap.data.identity import Identity, Span, is_same_span, overlap, pair_videos
+from divcap.data.identity import Identity, Span, overlap, pair_videos
 from divcap.export.training_set import is_clip, shot_of
 from divcap.results import CaptionSet
+
+# Of the time that two clips cover, the share that is in both if one stands for the other. A clip of 81 frames
+# has two thirds of its footage when it is cut again at 24 frames a second in place of 16.
+_SAME_CLIP = 0.6
 
 
 def link(shots: Sequence[Shot], lines: Sequence[CaptionSet], corrections: Corrections) -> list[CaptionSet]:
@@ -50,7 +54,7 @@ def _link_spans(
     by_span = {shot.span: shot for shot in shots}
     for line in lines:
         span = _span(line)
-        shot = by_span.get(span) or next((shot for shot in shots if is_same_span(shot.span, span)), None)
+        shot = by_span.get(span) or next((shot for shot in shots if _is_same_clip(shot.span, span)), None)
         if shot and (is_first_round or not (shot.earlier_clip and shot.earlier_clip.corrections_key)):
             shot.earlier.append(line)
         elif not shot and is_clip(line) and corrections.apply(line).is_rejected:
@@ -59,6 +63,10 @@ def _link_spans(
                     other.overlaps_rejected = True
     for shot in shots:
         shot.is_rejected = bool(shot.earlier_clip and corrections.apply(shot.earlier_clip).is_rejected)
+
+
+def _is_same_clip(one: Span, other: Span) -> bool:
+    return overlap(one, other) >= _SAME_CLIP * (max(one[1], other[1]) - min(one[0], other[0]))
 
 
 def _span(line: CaptionSet) -> Span:

@@ -1,18 +1,17 @@
 """The shots of some footage, and choosing among them."""
 
 import base64
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from fractions import Fraction
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from divcap.data.identity import Span
 from divcap.data.locations import fingerprint
-from divcap.errors import UsageError
 from divcap.export.training_set import is_clip
 from divcap.results import CaptionSet
-from divcap.video import SceneSpec
+from divcap.storage.migrations import upgraded_measurement
 from divcap.video.quality.duplicates import TRACK_RATE, Originals
+from divcap.video.scenes.lengths import Lengths
 
 # Each lies between the val half of the everyday clips and spoiled copies of them:
 # see benchmarks/robustness/training_set.py.
@@ -20,28 +19,7 @@ _MOST_BLANK = 0.5
 _MOST_BARS = 0.02
 _LEAST_SHARPNESS = 0.21
 _LEAST_CHANGE = 10.0
-_LARGEST_SIDE = 8192
-
-
-@dataclass(frozen=True)
-class ClipOptions:
-    """`keep` names the filters that are off. `frame_rate` and `size` are as `write_clips` takes them."""
-
-    shortest: float = 1.0
-    longest: float = 10.0
-    sensitivity: float = 1.0
-    frame_rate: Fraction | None = None
-    size: tuple[int, ...] = ()
-    keep: frozenset[str] = frozenset()
-
-    def __post_init__(self) -> None:
-        if not 0 < self.shortest <= self.longest <= 600:
-            raise UsageError("--min-length must be above 0 and at most --max-length, whose limit is 600 s")
-        SceneSpec(self.longest / 2, self.longest, self.sensitivity)
-        if self.frame_rate is not None and not 1 <= self.frame_rate <= 240:
-            raise UsageError(f"--fps must be from 1 to 240, not {self.frame_rate}")
-        if not all(16 <= side <= _LARGEST_SIDE and side % 2 == 0 for side in self.size):
-            raise UsageError(f"--size takes even numbers from 16 to {_LARGEST_SIDE}")
+_MOST_TEXT = 0.5
 
 
 @dataclass
@@ -64,6 +42,7 @@ class Shot:
     track: bytes = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
+        self.found = replace(self.found, extra=upgraded_measurement(self.found.extra, self.seconds))
         self.track = base64.b64decode(self.found.extra["track"])
 
     @property
@@ -95,25 +74,35 @@ def _precedence(shot: Shot) -> tuple[bool, bool, bool, int]:
     return not (line and line.corrections_key), line is None, not shot.is_cut, -len(shot.track)
 
 
-def choose(shots: Sequence[Shot], options: ClipOptions) -> None:
-    """Set each shot's `dropped`."""
+def _faults(shot: Shot, lengths: Lengths) -> list[str]:
+    facts = shot.found.extra
+    measures = facts["measures"]
+    is_short = facts["frames"] == 0 or (
+        not lengths.counts and facts["shot_seconds"] < lengths.shortest - 1e-3
+    )
+    # These are often still, or have no edges, so the first is the shot's one kind, even if it is kept.
+    kinds = {
+        "text": measures.get("text", 0) >= _MOST_TEXT,
+        "blank": measures["blank"] > _MOST_BLANK,
+        "pattern": measures["bars"] > _MOST_BARS,
+    }
+    faults = [name for name, applies in kinds.items() if applies][:1]
+    if is_short:
+        faults.append("short")
+    if not faults and measures["change"] < _LEAST_CHANGE and shot.seconds >= 2 / TRACK_RATE:
+        faults.append("frozen")
+    if not any(kinds.values()) and measures["sharpness"] < _LEAST_SHARPNESS:
+        faults.append("blurred")
+    return faults
+
+
+def choose(shots: Sequence[Shot], lengths: Lengths, keep: Collection[str]) -> None:
+    """Set each shot's `dropped`. `keep` names the filters that are off."""
     for shot in shots:
-        measures = shot.found.extra["measures"]
-        faults = {
-            "blank": measures["blank"] > _MOST_BLANK,
-            "pattern": measures["bars"] > _MOST_BARS,
-            "short": shot.seconds < options.shortest - 1e-3,
-            "frozen": measures["change"] < _LEAST_CHANGE and shot.seconds >= 2 / TRACK_RATE,
-            "blurred": measures["sharpness"] < _LEAST_SHARPNESS,
-        }
-        # Blank frames and bars are still and have no edges, so one reason is the shot's, even if it is kept.
-        reasons = [name for name, has in faults.items() if has]
-        if faults["blank"] or faults["pattern"]:
-            reasons = [reasons[0], *["short"] * faults["short"]]
-        shot.dropped = next((name for name in reasons if name not in options.keep), None)
+        shot.dropped = next((name for name in _faults(shot, lengths) if name not in keep), None)
         if shot.overlaps_rejected and not shot.earlier_clip:
             shot.dropped = shot.dropped or "rejected"
-    if "duplicate" in options.keep:
+    if "duplicate" in keep:
         return
     originals = Originals[str](len(shots))
     left = (shot for shot in shots if not shot.dropped)

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from divcap.batch.cluster import start_worker
 from divcap.batch.jobs.cutting import Cuts, Cutting
-from divcap.batch.shots import ClipOptions, Shot
+from divcap.batch.sets.settings import SetSettings
+from divcap.batch.sets.shots import Shot
 from divcap.batch.summary import Summary
 from divcap.batch.workers import Setup
 from divcap.errors import VideoError, name_a_few
@@ -24,7 +25,7 @@ from divcap.video.loop import Part, tracked
 @dataclass
 class ClipFiles:
     folder: SetFolder
-    options: ClipOptions
+    settings: SetSettings
     setup: Setup
     summary: Summary
     progress: Progress
@@ -75,8 +76,11 @@ class ClipFiles:
         parts = {str(unfinished / f"{shot.clip.stem}.part"): shot for shot in shots}
         cuts = defaultdict(list)
         for part, shot in parts.items():
-            cuts[shot.found.path or ""].append((*shot.span, part))
-        factory = partial(Cutting, options=self.options, progress=self.progress)
+            facts = shot.found.extra
+            # A clip of any length has as many frames as the rate gives it.
+            frames = facts["frames"] if self.settings.lengths.for_trainer else None
+            cuts[shot.found.path or ""].append((*shot.span, part, facts["cleaning"] | {"frames": frames}))
+        factory = partial(Cutting, settings=self.settings, progress=self.progress)
         with closing(start_worker(factory, self.setup)) as worker:
             events = worker.run([Cuts(video, tuple(clips)) for video, clips in sorted(cuts.items())])
             for event in tracked(events, "writing clips", len(cuts), self.progress):

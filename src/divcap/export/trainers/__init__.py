@@ -1,0 +1,1 @@
+"""What a video trainer needs beside the clips and their captions."""
