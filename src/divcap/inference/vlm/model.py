@@ -259,16 +259,9 @@ def _for_paragraph(draft: Draft[Seen], paragraph: Paragraph, sentences: list[Can
 
 def _usable(draft: Draft[Seen], written: Sequence[Candidate]) -> list[Candidate]:
     """Those that are new, and name the draft's topics and subject. They inherit the action's verdict."""
-    wanted = set(content_lemmas(" ".join(draft.topics)))
     inherited = {"action_verdict": draft.action.signals["verdict"]} if draft.action else {}
     usable: dict[str, Candidate] = {}
     for candidate in written:
-        if (
-            candidate.text not in known
-            and words_of(candidate.text)
-            and (draft.subject is None or draft.subject.is_in(candidate.text))
-            and wanted <= set(content_lemmas(candidate.text))
-        ):
-            known.add(candidate.text)
-            usable.append(candidate.with_signals(inherited))
-    return usable
+        if draft.can_take(candidate.text) and (draft.subject is None or draft.subject.is_in(candidate.text)):
+            usable.setdefault(candidate.text, candidate.with_signals(inherited))
+    return list(usable.values())
