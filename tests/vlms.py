@@ -67,9 +67,11 @@ class ScriptedVlm:
             "filmed": "A dog runs under a dragon, and",
             "'red car'": "A dog runs past a red car.",
             "what it does and where": "A dog runs across a park.",
+            "look like": "It has a long tail.",
+            "setting": "A unicorn follows it.",
+            "in the background": "The dog jumps over a log.",
             "Answer in one sentence": "**Rex** is running. More follows.",
         }
-        self.goes_on = ["It has a long tail.", "A unicorn follows it.", "The dog jumps over a log."]
         self.false = {"unicorn", "dragon", "elephant"}
         self.asked = []
 
@@ -78,8 +80,6 @@ class ScriptedVlm:
         return [self._reply(prompt.text) for prompt in prompts]
 
     def _reply(self, text):
-        if "already said" in text:
-            return next((sentence for sentence in self.goes_on if sentence not in text), "")
         return next((reply for phrase, reply in self.says.items() if phrase in text), "")
 
     def log_odds(self, questions):

@@ -81,6 +81,13 @@ def test_a_paragraph_loses_its_doubtful_sentence_alone(load, video):
     assert not any(map(result.is_doubtful, result.captions))
 
 
+@pytest.mark.parametrize("long", [False, True])
+def test_no_request_is_made_twice(load, video, scripted_vlm, long):
+    load(long=long).caption(video, 20)
+    asked = [prompt.text for prompt in scripted_vlm.asked]
+    assert len(asked) == len(set(asked)) >= 8
+
+
 def test_the_users_instruction_reaches_every_slot_and_its_answer_leads(load, video, scripted_vlm):
     result = load(prompt="Call the dog {Rex}.").caption(video)
     assert all("Call the dog {Rex}." in prompt.text for prompt in scripted_vlm.asked)

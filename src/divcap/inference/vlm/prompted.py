@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 
 from divcap.inference.types import Candidate
@@ -25,11 +26,25 @@ _REQUESTS = {
     "view": f"{_SENTENCE}, and how it is filmed.",
     ABOUT: "Write one short sentence about this video that has the words '{topic}' in it.",
     PARAGRAPH: "Write one sentence that says what the main subject of this video is, what it does and where.",
-    THEN: "Write one short sentence that states one more obvious fact about this video, such as what moves.",
     INSTRUCTION: "Answer in one sentence.",
 }
-_KNOWN = "You have already said: {seen}"
+# A paragraph's later sentences. A small VLM copies what it is shown, so each gets a subject instead.
+_FOLLOW_UPS = (
+    'What does the main subject look like? Answer in one full sentence that begins with "The".',
+    'What is the setting like? Answer in one full sentence that begins with "The setting".',
+    'What is in the background? Answer in one full sentence that begins with "In the background".',
+    'What is the lighting like? Answer in one full sentence that begins with "The light".',
+    'What kind of shot is this? Answer in one full sentence that begins with "The shot".',
+)
 _VERDICT = "Answer yes or no."
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """One video's frames, and the reply to each request so far. Asking again would only give the same."""
+
+    pixels: Pixels
+    replies: dict[str, str] = field(default_factory=dict)
 
 
 class PromptedWriter:
@@ -39,34 +54,37 @@ class PromptedWriter:
         self._vlm = vlm
         self.frame_spec = vlm_frame_spec(frames or _USUAL_FRAMES, _FRAME_SIZE)
         self.videos_at_once = vlm.videos_at_once
-        prompts = [_REQUESTS, _KNOWN, _VERDICT, self.frame_spec.count]
+        prompts = [_REQUESTS, _FOLLOW_UPS, _VERDICT, self.frame_spec.count]
         self.identity = f"{vlm.identity}-{hashlib.sha256(repr(prompts).encode()).hexdigest()[:6]}"
 
-    def see(self, pixels: Pixels) -> Pixels:
-        return distinct_frames(pixels)
+    def see(self, pixels: Pixels) -> Shown:
+        return Shown(distinct_frames(pixels))
 
     def write(
-        self, videos: Sequence[Pixels], slots: Sequence[Sequence[Slot]], instruction: str
+        self, videos: Sequence[Shown], slots: Sequence[Sequence[Slot]], instruction: str
     ) -> list[list[Candidate]]:
-        prompts = [
-            Prompt(pixels, _request(slot, instruction))
-            for pixels, own in zip(videos, slots, strict=True)
+        asked = dict.fromkeys(
+            (video, _request(slot, instruction))
+            for video, own in zip(videos, slots, strict=True)
             for slot in own
-        ]
-        replies = iter(self._vlm.replies(prompts))
+        )
+        new = [(video, request) for video, request in asked if request not in video.replies]
+        replies = self._vlm.replies([Prompt(video.pixels, request) for video, request in new])
+        for (video, request), reply in zip(new, replies, strict=True):
+            video.replies[request] = reply
         return [
             [
                 Candidate(text, role=slot.role, phrase=slot.topic)
                 for slot in own
-                for text in finished_sentences(next(replies))[:1]
+                for text in finished_sentences(video.replies[_request(slot, instruction)])[:1]
             ]
-            for own in slots
+            for video, own in zip(videos, slots, strict=True)
         ]
 
-    def verdicts(self, videos: Sequence[Pixels], questions: Sequence[Sequence[str]]) -> list[list[float]]:
+    def verdicts(self, videos: Sequence[Shown], questions: Sequence[Sequence[str]]) -> list[list[float]]:
         prompts = [
-            Prompt(pixels, f"{question} {_VERDICT}")
-            for pixels, own in zip(videos, questions, strict=True)
+            Prompt(video.pixels, f"{question} {_VERDICT}")
+            for video, own in zip(videos, questions, strict=True)
             for question in own
         ]
         odds = iter(self._vlm.log_odds(prompts))
@@ -74,8 +92,9 @@ class PromptedWriter:
 
 
 def _request(slot: Slot, instruction: str) -> str:
-    parts = [instruction, _REQUESTS[slot.role].format(topic=slot.topic)]
-    # A small VLM copies what it is shown, so only a slot that must avoid repeating it is shown anything.
     if slot.role == THEN:
-        parts.insert(0, _KNOWN.format(seen=" ".join(line.text for line in slot.seen)))
-    return " ".join(filter(None, parts))
+        sentences_so_far = sum(line.role != ACTION for line in slot.seen)
+        question = _FOLLOW_UPS[(sentences_so_far - 1) % len(_FOLLOW_UPS)]
+    else:
+        question = _REQUESTS[slot.role].format(topic=slot.topic)
+    return f"{instruction} {question}".lstrip()
