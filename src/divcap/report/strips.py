@@ -3,16 +3,18 @@
 import io
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from divcap.data import Record, match_records
-from divcap.errors import InputError, UsageError, VideoError
+from divcap.errors import InputError, UsageError
 from divcap.metrics.inputs import Notes
 from divcap.report.entries import Entry, Strip, file_name, span_of
 from divcap.video import Frames, FrameSpec, IsolatedDecoder, find_videos
+from divcap.video.loop import Job, Part, run_job, tracked
 
 _WEBP_SIDE = 16_383
 _QUALITY = 55
@@ -39,13 +41,31 @@ def add_strips(entries: Sequence[Entry], count: int, folder: Path | None, notes:
         return
     spec = FrameSpec(count, 160, 90, keep_shape=True)
     with IsolatedDecoder() as decoder:
-        for entry, path in notes.track(found, "Reading frames"):
-            try:
-                entry.strip = _strip(decoder.sample(path, spec, *span_of(entry.first)))
-            except (VideoError, UsageError) as error:
-                entry.why_no_strip = error.cause if isinstance(error, VideoError) else str(error)
+        events = run_job(_Strips(decoder, spec), found)
+        for event in tracked(events, "Reading frames", len(found), notes):
+            entry, _ = event.video
+            if isinstance(event, Part):
+                entry.strip = event.outcome
+            elif event.error:
+                entry.why_no_strip = event.error.cause
                 unreadable[entry.video] = file_name(entry.first)
     notes.about(unreadable.values(), "videos that have changed or cannot be read, shown without frames")
+
+
+@dataclass
+class _Strips(Job[tuple[Entry, str], Frames, Strip]):
+    decoder: IsolatedDecoder
+    spec: FrameSpec
+
+    def prepare(self, video: tuple[Entry, str]) -> list[Frames]:
+        entry, path = video
+        try:
+            return [self.decoder.sample(path, self.spec, *span_of(entry.first))]
+        except UsageError as error:  # The result's times are no span.
+            raise InputError(path, str(error)) from error
+
+    def finish(self, group: Sequence[Frames]) -> list[Strip]:
+        return [_strip(frames) for frames in group]
 
 
 def _find_in(folder: Path, entries: Sequence[Entry], notes: Notes) -> dict[Record, str]:

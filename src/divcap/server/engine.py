@@ -18,6 +18,7 @@ from divcap.inference.job import LONG_SECONDS
 from divcap.results import CaptionSet
 from divcap.server.settings import Settings
 from divcap.video import Frames, IsolatedDecoder, SceneSpec
+from divcap.video.loop import End, Job, run_job
 
 if TYPE_CHECKING:
     from divcap.inference.captioner import Captioner
@@ -43,7 +44,7 @@ class Engine:
     ) -> None:
         self._captioner = captioner
         self._loading = threading.Lock()
-        self._most_scenes = settings.most_scenes
+        self.most_scenes = settings.most_scenes
         self.decoder = decoder
         self.cache: TTLCache[str, Part] = TTLCache(
             settings.kept_bytes, settings.kept_seconds, getsizeof=lambda part: part.frames.nbytes
@@ -66,25 +67,17 @@ class Engine:
         self, path: Path, name: str, options: CaptionOptions, keep: bool, abandoned: threading.Event
     ) -> list[tuple[CaptionSet, str | None]]:
         """Each result with its handle if `keep` is set. Stops once `abandoned` is. Raises VideoError."""
-        parts: list[Part] = []
         if abandoned.is_set():
             return []
-        try:
-            with closing(self.decoder.parts(path, self.captioner.frame_spec, options.scenes)) as decoded:
-                for number, frames in enumerate(decoded):
-                    if abandoned.is_set():
-                        return []
-                    if number == self._most_scenes:
-                        cause = f"has over {number} scenes, this server's limit"
-                        raise HTTPException(413, f"{name}: {cause}; use `divcap caption --scenes`")
-                    parts.append(Part(name, number if options.scenes else None, frames))
-        except VideoError as error:
-            raise VideoError(name, error.cause.replace(str(path), name)) from error
-        return [
-            (self.caption_part(part, options.n, options.about), self._keep(part) if keep else None)
-            for part in parts
-            if not abandoned.is_set()
-        ]
+        job = _Upload(self, name, options, abandoned)
+        results = []
+        for event in run_job(job, [path], abandoned):
+            if not isinstance(event, End):
+                part, result = event.outcome
+                results.append((result, self._keep(part) if keep else None))
+            elif event.error:
+                raise VideoError(name, event.error.cause.replace(str(path), name)) from event.error
+        return results
 
     def _keep(self, part: Part) -> str:
         handle = secrets.token_urlsafe(16)
@@ -107,3 +100,28 @@ class Engine:
         result = replace(result, id=PurePosixPath(part.name).stem, path=part.name, warnings=warnings)
         options = CaptionOptions(scenes=None if part.scene is None else SceneSpec())
         return options.finish(result, part.scene or 0)
+
+
+@dataclass
+class _Upload(Job[Path, Part, tuple[Part, CaptionSet]]):
+    engine: Engine
+    name: str
+    options: CaptionOptions
+    abandoned: threading.Event
+
+    def prepare(self, video: Path) -> list[Part]:
+        """All its parts at once, so that a video with too many is refused before any is captioned."""
+        engine, scenes = self.engine, self.options.scenes
+        parts = []
+        with closing(engine.decoder.parts(video, engine.captioner.frame_spec, scenes)) as decoded:
+            for number, frames in enumerate(decoded):
+                if self.abandoned.is_set():
+                    return []
+                if number == engine.most_scenes:
+                    cause = f"has over {number} scenes, this server's limit"
+                    raise HTTPException(413, f"{self.name}: {cause}; use `divcap caption --scenes`")
+                parts.append(Part(self.name, number if scenes else None, frames))
+        return parts
+
+    def finish(self, group: Sequence[Part]) -> list[tuple[Part, CaptionSet]]:
+        return [(part, self.engine.caption_part(part, self.options.n, self.options.about)) for part in group]
