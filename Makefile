@@ -55,7 +55,10 @@ adapter: .venv/.installed-dev
 	$(BIN)/python adapter/fetch_sources.py runs/sources
 	$(BIN)/python adapter/draw_screens.py runs/sources
 	$(ADAPT) adapter/writing.toml --captions adapter/sets -o runs/adapter-writing
-	$(ADAPT) adapter/checking.toml --captions adapter/judged --from runs/adapter-writing -o runs/adapter
+	mkdir -p runs/judged
+	cp adapter/judged/*.jsonl runs/judged
+	for name in web-videos coco-1; do head -n 150 adapter/sets/$$name.jsonl > runs/judged/$$name.jsonl; done
+	$(ADAPT) adapter/checking.toml --captions runs/judged --from runs/adapter-writing -o runs/adapter
 
 # The rest needs the research data: see docs/results.md.
 runs/stills.store: | .venv/.installed
