@@ -13,6 +13,8 @@ const SETTLING_MS = 60;
 const cells = new Map();
 let loading = 0;
 let settling = null;
+// A thumbnail that failed is asked for again in the next round, even if it was on its way when that began.
+let round = 1;
 
 function layout() {
   const columns = Math.max(2, Math.floor($("cells").clientWidth / LEAST_WIDTH));
@@ -91,13 +93,14 @@ function label(cell, clip) {
 function loadThumbnails() {
   for (const [clip, cell] of cells) {
     if (loading === MOST_LOADING) return;
-    if (cell.thumbnail || clip.error !== null) continue;
-    cell.thumbnail = "asked";
+    if (cell.isBusy || cell.askedInRound === round || cell.querySelector("img") || clip.error !== null) continue;
+    cell.isBusy = true;
+    cell.askedInRound = round;
     loading++;
     const image = element("img", { alt: "", src: api.addressOf(clip, "thumbnail") });
     image.onload = image.onerror = ({ type }) => {
       if (type === "load") cell.firstChild.append(image);
-      else cell.thumbnail = "failed";
+      cell.isBusy = false;
       loading--;
       loadThumbnails();
     };
@@ -105,9 +108,7 @@ function loadThumbnails() {
 }
 
 function retryThumbnails() {
-  for (const cell of cells.values()) {
-    if (cell.thumbnail === "failed") cell.thumbnail = null;
-  }
+  round++;
   loadThumbnails();
 }
 
