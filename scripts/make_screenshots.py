@@ -94,7 +94,7 @@ def main() -> None:
             try:
                 line = next(line for line in server.stderr if line.startswith(("serving on", "error")))
                 address = re.search(r"serving on (\S+)", line) or sys.exit(line)
-                page.set_viewport_size({"width": 1360, "height": 680})
+                page.set_viewport_size({"width": 1360, "height": 700})
                 review(page, address[1], len(clips))
                 shoot(page, "page")
             finally:
