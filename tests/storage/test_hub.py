@@ -82,6 +82,11 @@ PICTURES, TEXT = "preprocessor_config.json", "tokenizer.json"
         ({"model_type": "gpt2", "vocab_size": 9}, ["vocab.json", "merges.txt"], []),
         ({"model_type": "whisper", "vocab_size": 9, "num_mel_bins": 80}, [PICTURES, TEXT], ["vocab.json"]),
         ({"model_type": "smolvlm", "text_config": {}, "vision_config": {}}, [PICTURES, TEXT], []),
+        (
+            {"model_type": "gemma3", "text_config": {}, "vision_config": {}},
+            ["processor_config.json", TEXT],
+            [],
+        ),
     ],
 )
 def test_an_interrupted_download_is_carried_on(cache, tmp_path, config, needed, spare):

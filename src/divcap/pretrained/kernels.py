@@ -151,7 +151,7 @@ def _integer_product() -> Any:
     return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
-def int8_layer(few_rows: bool = False) -> type[Int8Linear]:
+def int8_layer(few_rows: bool = False) -> Callable[..., Int8Linear]:
     if is_arm():
         return OnnxLinear
     lacks_vnni = largest_int8_weight() < 127
@@ -159,7 +159,7 @@ def int8_layer(few_rows: bool = False) -> type[Int8Linear]:
 
 
 @cache
-def _kernel_works(layer: type[Int8Linear]) -> bool:
+def _kernel_works(layer: Callable[..., Int8Linear]) -> bool:
     """The kernels are no stable part of torch's interface, so they are tried before they are trusted."""
     weight = torch.linspace(-1, 1, 64 * 64).view(64, 64)
     try:

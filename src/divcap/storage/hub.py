@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -133,14 +132,15 @@ def _download(repository: str, revision: str | None, progress: Progress | None, 
         def __init__(self, *arguments: Any, **options: Any) -> None:
             super().__init__(*arguments, **options | {"disable": True})
 
-    fetch = partial(snapshot_download, repository, revision=revision)
     small = [*_SMALL_FILES, "*.py"] if with_code else _SMALL_FILES
-    folder = Path(fetch(allow_patterns=small, tqdm_class=Hidden))
+    folder = Path(snapshot_download(repository, revision=revision, allow_patterns=small, tqdm_class=Hidden))
     weights = ["*.safetensors"] if (folder / "model.json").exists() else _weight_files(folder)
-    planned = fetch(allow_patterns=weights, tqdm_class=Hidden, dry_run=True)
+    planned = snapshot_download(
+        repository, revision=revision, allow_patterns=weights, tqdm_class=Hidden, dry_run=True
+    )
     if size := sum(file.file_size or 0 for file in planned if file.will_download):
         announce_download(repository, size, progress)
-    return Path(fetch(allow_patterns=weights))
+    return Path(snapshot_download(repository, revision=revision, allow_patterns=weights))
 
 
 def _weight_files(folder: Path) -> list[str]:
@@ -178,7 +178,8 @@ def _is_whole(folder: Path) -> bool:
         return has(["preprocessor_config.json", "tokenizer.json", "tokenizer_config.json"])
     reads_text = "vocab_size" in config or "text_config" in config
     reads_more = not reads_text or "vision_config" in config or "num_mel_bins" in config
-    has_processor = has(["*preprocessor_config.json"])
+    # Since transformers 5, a processor may keep all its settings in processor_config.json.
+    has_processor = has(["*processor_config.json"])
     return (not reads_text or any(map(has, _TOKENIZERS))) and (not reads_more or has_processor)
 
 

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 import torch
-from hub_vlms import write_gemma, write_qwen
+from hub_vlms import chat_template, write_gemma, write_qwen
 
 from divcap import Captioner
 from divcap.errors import ModelError
@@ -163,6 +163,9 @@ def test_what_cannot_run_is_named(gemma, tiny_encoder, tmp_path):
     folder = shutil.copytree(gemma, tmp_path / "vlm")
     (folder / "chat_template.jinja").write_text("{{ raise_exception('One image only') }}")
     with pytest.raises(ModelError, match=r"One image only.*--frames 1"):
+        load(folder).replies(PROMPTS)
+    (folder / "chat_template.jinja").write_text(chat_template("User:", "<boi>", "Assistant:<think>\n"))
+    with pytest.raises(ModelError, match="always thinks"):
         load(folder).replies(PROMPTS)
     (folder / "chat_template.jinja").unlink()
     with pytest.raises(ModelError, match=r"has no chat template"):

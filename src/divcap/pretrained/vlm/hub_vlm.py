@@ -22,6 +22,7 @@ from divcap.storage.hub import first_line, weights_fingerprint
 
 _VIDEOS_ON_GPU = 8
 _PROMPTS_ON_GPU = 16
+_ENDING_TOKENS = 10
 # Where yes and no together are less likely than this, the reply opens with something else.
 _LEAST_VERDICT_SHARE = 0.1
 # How far, as a share of their spread, logits after a shared prefix may be from those of the whole prompt.
@@ -121,6 +122,10 @@ class HubVlm:
             return_tensors="pt",
             processor_kwargs={"padding": True, "padding_side": "left"},
         )
+        ending = self._processor.tokenizer.decode(inputs["input_ids"][0, -_ENDING_TOKENS:])
+        if ending.rstrip().endswith("<think>"):
+            # Its first thoughts would be taken for captions.
+            raise ModelError(f"'{self._name}' always thinks before it answers; choose its instruct version")
         return dict(inputs.to(self._device, self._dtype))
 
     def _as_text(self, text: str) -> str:
