@@ -1,3 +1,4 @@
+import csv
 import json
 from pathlib import Path
 
@@ -28,6 +29,8 @@ def eager_vlm(scripted_vlm, monkeypatch, tmp_path):
 def test_scores_are_uncalibrated_until_labels_calibrate_them(divcap, eager_vlm, tiny_model, tmp_path):
     check = ["check", "labels.csv", "--videos", "v", "--model", tiny_model, "--vlm", "scripted"]
     assert "(uncalibrated scores)" in divcap(*check).out
+    row = next(csv.DictReader(divcap(*check, "--format", "csv").out.splitlines()))
+    assert row["is_uncalibrated"] == "True"
     divcap(*check, "-o", "before.jsonl")
     fitted = divcap(*CALIBRATE)
     assert "18 of 18 true captions and 0 of 12 false ones reach the new bar, 0.6." in fitted.out
@@ -45,6 +48,25 @@ def test_scores_are_uncalibrated_until_labels_calibrate_them(divcap, eager_vlm, 
 def test_another_vlms_captions_are_marked_too(eager_vlm, tiny_model, tmp_path, options):
     captioner = Captioner.load(tiny_model, vlm="scripted", **options)
     assert captioner.caption(tmp_path / "v" / "park.mp4", 1).is_uncalibrated
+
+
+def test_the_frames_option_says_how_many_the_vlm_sees(divcap, eager_vlm, tiny_model, monkeypatch):
+    monkeypatch.setattr("divcap.inference.vlm.prompted.distinct_frames", lambda pixels: pixels)
+    counts = set()
+    eager_vlm.log_odds = lambda questions: [counts.add(len(q.pixels)) or 1.0 for q in questions]
+    arguments = ["caption", "v", "--model", tiny_model, "--vlm", "scripted"]
+    assert divcap(*arguments, "--frames", 1).status == 0 and counts == {1}
+    assert "from 1 to 32" in divcap(*arguments, "--frames", 33).err
+
+
+def test_our_own_table_with_one_more_column_is_a_file_of_labels(divcap, eager_vlm, tiny_model, tmp_path):
+    table = divcap(
+        "check", "labels.csv", "--videos", "v", "--model", tiny_model, "--vlm", "scripted", "--format", "csv"
+    )
+    header, *rows = table.out.splitlines()
+    marked = [f"{row},{'no' if 'unicorn' in row else 'yes'}" for row in rows]
+    (tmp_path / "labels.csv").write_text("\n".join([f"{header},true", *marked]))
+    assert "19 of 19 true captions and 0 of 12 false" in divcap(*CALIBRATE).out
 
 
 def test_too_few_labels_and_a_useless_vlm_are_refused(divcap, eager_vlm, tmp_path):

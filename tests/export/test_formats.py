@@ -72,9 +72,9 @@ def test_tables_have_a_row_for_each_caption_and_failure():
     }
     assert render([DOG, BROKEN], "csv").decode().splitlines() == [
         ",".join(table.column_names),
-        "犬,/v/犬.mp4,,0.0,9.8,1,a dog skates,0.75,dog; skate,,,sig,False,False",
-        "犬,/v/犬.mp4,,0.0,9.8,2,a café,0.5,,,,sig,False,False",
-        "broken,/v/broken.mp4,,,,,,,,,no video stream,sig,,False",
+        "犬,/v/犬.mp4,,0.0,9.8,1,a dog skates,0.75,dog; skate,,,sig,False,False,False",
+        "犬,/v/犬.mp4,,0.0,9.8,2,a café,0.5,,,,sig,False,False,False",
+        "broken,/v/broken.mp4,,,,,,,,,no video stream,sig,,False,False",
     ]
 
 

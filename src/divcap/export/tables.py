@@ -16,7 +16,7 @@ _COLUMNS = (
     "warnings", "error", "signature",
 )  # fmt: skip
 _FURTHER_COLUMNS = {"doubtful": "|check", "speech": "|speech"}
-_MARKS = ("is_doubtful", "is_missing")
+_MARKS = ("is_doubtful", "is_missing", "is_uncalibrated")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _ROWS_PER_GROUP = 10_000
 
@@ -37,6 +37,7 @@ def _rows(result: CaptionSet) -> Iterator[dict[str, Any]]:
     }
     shared["warnings"] = list(result.warnings)
     shared["is_missing"] = result.is_missing
+    shared["is_uncalibrated"] = result.is_uncalibrated
     shared["speech"] = " ".join(said.text for said in result.speech or ())
     for rank, caption in enumerate(result.captions, 1):
         concepts = [concept.name for concept in caption.concepts]
