@@ -1,29 +1,63 @@
-"""Does `divcap clips` keep good shots and drop spoiled ones?
+"""Does `divcap clips` keep good shots, drop spoiled ones and leave out transitions?
 
     python -m benchmarks.robustness.training_set
 
-It makes a reel of 12 everyday clips with five bad shots among them, and then takes all the everyday clips.
-The filters' limits were chosen on the val half. Needs ffmpeg.
+It plans the clips of all the everyday videos, of a reel of 12 of them with six bad shots among them, and of
+edits with known transitions. No model runs. The limits were chosen on the val half of the everyday videos, on
+edits generated from that half and on the five real edits. Needs ffmpeg.
 """
 
 import csv
 import subprocess
-import sys
 import tempfile
-from collections import Counter, defaultdict
+from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
+from PIL import Image, ImageDraw, ImageFont
+
 from benchmarks.common import data_folder
-from divcap.data import read_results
+from benchmarks.robustness.scene_cuts import Edits, generated_edits, real_edits
+from divcap.batch.jobs.measuring import Measuring
+from divcap.batch.sets.settings import SetSettings
+from divcap.batch.sets.shots import Shot, choose
+from divcap.batch.workers import Setup
+from divcap.export.trainers.configs import WAN_RATE
+from divcap.video.loop import Task
 
 SECONDS, RATE = 2, 25
 FIT = f"scale=480:270:force_original_aspect_ratio=increase,crop=480:270,setsar=1,fps={RATE},format=yuv420p"
 
 
-def shots_of(footage: Path, folder: Path) -> list:
-    command = [sys.executable, "-m", "divcap", "clips", footage, "-o", folder, "--model", "fast"]
-    subprocess.run(command, check=True)
-    return [line.extra["shot"] for line in read_results(folder / "manifest.jsonl")]
+def shots_of(videos: list[Path]) -> dict[Path, list[Shot]]:
+    """With the default settings. Repeats are sought within each video."""
+    settings, shots = SetSettings(WAN_RATE), {}
+    with closing(Measuring(Setup(), settings)) as job:
+        for video in videos:
+            shots[video] = [Shot(found, video) for found in job.prepare(Task(str(video)))]
+            choose(shots[video], settings.lengths, keep=())
+    return shots
+
+
+def report_transitions(title: str, edits: Edits) -> None:
+    planned = shots_of(list(edits))
+    clips = [(edit, shot.span) for edit in edits for shot in planned[edit] if shot.dropped in (None, "text")]
+    unclean = [
+        (edit.stem, start, end)
+        for edit, (start, end) in clips
+        if any(start < t.start - 1e-3 and end > t.end + 1e-3 for t in edits[edit] if t.kind == "cut")
+        or any(start < t.end - 1e-3 and end > t.start + 1e-3 for t in edits[edit] if t.kind != "cut")
+    ]
+    print(
+        f"{len(edits)} {title} edits: {len(unclean)} of {len(clips)} clips reach into a transition {unclean}"
+    )
+
+
+def write_card(file: Path) -> Path:
+    card = Image.new("RGB", (480, 270), "midnightblue")
+    ImageDraw.Draw(card).text((240, 135), "Summer, part two", "white", ImageFont.load_default(36), "mm")
+    card.save(file)
+    return file
 
 
 def make_reel(clips: list[Path], reel: Path) -> list[str | None]:
@@ -34,6 +68,7 @@ def make_reel(clips: list[Path], reel: Path) -> list[str | None]:
     parts.insert(8, (["-i", clips[13]], "trim=end_frame=1,tpad=stop_mode=clone:stop_duration=3", "frozen"))
     parts.insert(11, (["-f", "lavfi", "-i", "smptebars=d=3"], "null", "pattern"))
     parts.insert(14, (["-i", clips[3]], "null", "duplicate"))
+    parts.insert(16, (["-loop", "1", "-t", "3", "-i", write_card(reel.with_suffix(".png"))], "null", "text"))
     graph = "".join(
         f"[{n}:v]{FIT},{spoil},trim=end_frame={SECONDS * RATE},setpts=N/{RATE}/TB[v{n}];"
         for n, (_, spoil, _) in enumerate(parts)
@@ -49,26 +84,27 @@ def main() -> None:
     everyday = data_folder() / "everyday"
     with (everyday / "clips.tsv").open() as table:
         splits = {row["name"]: row["split"] for row in csv.DictReader(table, delimiter="\t")}
-    with tempfile.TemporaryDirectory() as scratch:
-        by_clip = defaultdict(list)
-        for shot in shots_of(everyday / "clips", Path(scratch, "all")):
-            by_clip[Path(shot["source"])].append(shot)
-        lost = {clip: own for clip, own in by_clip.items() if all(shot["dropped"] for shot in own)}
-        print(f"{len(lost)} of {len(by_clip)} everyday clips gave no clip")
-        for clip, own in by_clip.items():
-            if reasons := Counter(shot["dropped"] for shot in own if shot["dropped"]):
-                print(f"  {clip.stem} ({splits[clip.stem]}), of {len(own)} shots: {dict(reasons)}")
+    by_video = shots_of(sorted((everyday / "clips").glob("*.mp4")))
+    lost = [video for video, own in by_video.items() if all(shot.dropped for shot in own)]
+    print(f"{len(by_video) - len(lost)} of {len(by_video)} everyday videos give a clip")
+    for video in lost:
+        print(f"  {video.stem} ({splits[video.stem]}): {dict(Counter(s.dropped for s in by_video[video]))}")
 
-        # Chosen by length and by having no cut, and not by whether they were kept.
-        whole = [c for c, own in by_clip.items() if len(own) == 1 and own[0]["end"] > SECONDS + 0.1]
-        wanted = make_reel([c for c in whole if splits[c.stem] == "test"][:14], Path(scratch, "reel.mp4"))
-        found = shots_of(Path(scratch, "reel.mp4"), Path(scratch, "reel"))
-        expected = [(SECONDS * number, reason) for number, reason in enumerate(wanted)]
-        wrong = set(expected) ^ {(shot["start"], shot["dropped"]) for shot in found}
-        written = len(list(Path(scratch, "reel").glob("*.mp4")))
+    # Chosen by length and by having no cut, and not by whether they were kept.
+    lengths = {video: {shot.found.extra["shot_seconds"] for shot in own} for video, own in by_video.items()}
+    whole = [v for v, own in lengths.items() if len(own) == 1 and min(own) > SECONDS + 0.1]
+    with tempfile.TemporaryDirectory() as scratch:
+        reel = Path(scratch, "reel.mp4")
+        wanted = make_reel([video for video in whole if splits[video.stem] == "test"][:14], reel)
+        found = shots_of([reel])[reel]
+        expected = {(SECONDS * number, reason) for number, reason in enumerate(wanted)}
+        wrong = expected ^ {(shot.span[0], shot.dropped) for shot in found}
+        kept = sum(not shot.dropped for shot in found)
         print(
-            f"the reel gave {written} clips; starts and reasons that differ from the truth: {wrong or 'none'}"
+            f"the reel gives {kept} clips; starts and reasons that differ from the truth: {wrong or 'none'}"
         )
+        report_transitions("generated test", generated_edits(data_folder(), "test", Path(scratch)))
+    report_transitions("real", real_edits(data_folder()))
 
 
 if __name__ == "__main__":
