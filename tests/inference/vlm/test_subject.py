@@ -52,6 +52,7 @@ def test_the_main_noun(sentence, noun):
         ("man", "A man runs. He wears a cap and holds a bat.", "ohwx runs. He holds a bat."),
         ("man", "A man runs. He has a beard, and a dog follows.", "ohwx runs. A dog follows."),
         ("woman", "A man talks to a woman in a blue dress.", "A man talks to ohwx."),
+        ("woman", "A man and woman dance.", "A man and woman dance."),
         ("woman", "A skier jumps, wearing a red jacket.", "ohwx jumps."),
     ],
 )

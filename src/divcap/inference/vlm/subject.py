@@ -62,7 +62,7 @@ def _any_of(words: Iterable[str]) -> str:
 
 _CONTENT_WORD = rf"(?!{_any_of(FUNCTION_WORDS)})[\w-]+"
 # "fluffy, black and white ", before a noun.
-_MODIFIERS = rf"(?:{_CONTENT_WORD},? (?:and )?){{0,4}}?"
+_MODIFIERS = rf"(?:{_any_of(_COLOURS | _BUILDS)} and |{_CONTENT_WORD},? ){{0,4}}?"
 _WORN = rf"(?:an? |the )?{_MODIFIERS}{_any_of(_BODY | _CLOTHES | _COLOURS)}(?: {_any_of(_BODY | _CLOTHES)})*"
 # " in a red shirt and jeans" or " with white paws", after the subject's noun.
 _LOOKS_AFTER = re.compile(
