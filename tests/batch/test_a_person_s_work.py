@@ -105,6 +105,18 @@ def test_work_outlives_a_new_tag_or_container(studio, name, is_old):
     assert (best(line), line.extra["take"], len(lines(RESULTS))) == ("mine", 7, 3)
 
 
+@pytest.mark.parametrize("small_library", [0, 500])
+def test_a_line_follows_its_video_though_its_old_place_is_taken_and_not_named(
+    studio, monkeypatch, small_library
+):
+    monkeypatch.setattr("divcap.batch.resuming._SMALL_LIBRARY", small_library)
+    ok(studio, CAPTION)
+    Path("v/003.mp4").rename("v/004.mp4")
+    studio.add("v/003.mp4", 5)
+    assert "0 captioned, 1 done before" in ok(studio, f"caption v/004.mp4 -n 2 -o {RESULTS}").err
+    assert list(bests()) == ["001", "002", "004"]
+
+
 def test_work_on_a_replaced_video_waits_for_it_and_never_goes_to_the_new_one(studio):
     ok(studio, CAPTION)
     set_fields(RESULTS, {0: {"take": 7}})

@@ -23,6 +23,8 @@ from divcap.video import FrameSpec, IsolatedDecoder
 from divcap.video.isolation import pictures_digests
 from divcap.video.loop import End, Event, Task
 
+_SMALL_LIBRARY = 500
+
 
 class OtherSettings(UsageError):
     """The file holds results that must not be mixed with this run's."""
@@ -200,10 +202,7 @@ def _survey(rows: Iterable[tuple[dict[str, Any], CaptionSet]], inheritance: Inhe
 
 def _find(contents: _Contents, videos: Collection[str], path: Path, progress: Progress) -> _Whereabouts:
     saved = {name: video for name, video in contents.videos.items() if Path(name).is_absolute()}
-    # Reading every stored video is worth it only once some line has lost its own.
-    doubtful = [
-        name for name, v in saved.items() if name in videos or v.has_work or not os.path.lexists(name)
-    ]
+    doubtful = _worth_reading(saved, videos)
     lost = {name for name in checked(doubtful, progress) if not is_in_place(saved[name].identity)}
     found = {name: name for name in saved}
     if lost:
@@ -238,6 +237,25 @@ def _find(contents: _Contents, videos: Collection[str], path: Path, progress: Pr
             where.changed.add(name)
     _tell_of_changes(saved, where, videos, path, progress)
     return where
+
+
+def _worth_reading(saved: Mapping[str, _Saved], videos: Collection[str]) -> list[str]:
+    """The stored videos that may have changed in a way that matters to a run on `videos`.
+
+    Adding a few videos to a large library must not read all of it.
+    """
+    new = [video for video in videos if video not in saved]
+    if new and len(saved) <= max(len(new), _SMALL_LIBRARY):
+        return list(saved)
+    contents = set(map(fingerprint, new)) if saved.keys() - videos else set()
+    return [
+        name
+        for name, video in saved.items()
+        if name in videos
+        or video.has_work
+        or video.identity.fingerprint in contents
+        or not os.path.lexists(name)
+    ]
 
 
 def _tell_of_changes(
