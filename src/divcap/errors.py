@@ -36,6 +36,10 @@ class VideoError(InputError):
     """A video gives no frames."""
 
 
+class ResumableInterrupt(KeyboardInterrupt):
+    """Ctrl-C stopped a run whose finished work is kept, so the same call carries on."""
+
+
 def name_a_few(names: Collection[str], limit: int = 3) -> str:
     """'a, b, c and 4 more', for messages about many things."""
     shown = ", ".join(islice(names, limit))

@@ -1,5 +1,6 @@
 """Copying features made elsewhere into a store, as one of its streams."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,37 +11,46 @@ from divcap.data import Record, match_records
 from divcap.errors import InputError, UsageError, name_a_few
 from divcap.pretrained.encoders import Encoder, EncoderChoice
 from divcap.progress import SILENT, Progress
-from divcap.storage.feature_store import FeatureStore, StoreEntry
+from divcap.storage.feature_store import MANIFEST, FeatureStore, StoreEntry
 from divcap.storage.foreign import ForeignFeatures
 from divcap.storage.streams import StreamInfo, channel_profile, profiles_agree
 from divcap.video import IsolatedDecoder, find_videos
 
 _VIDEOS_COMPARED = 2
 
+PathLike = str | os.PathLike[str]
+
 
 def import_features(
-    path: Path,
-    folder: Path,
+    features: PathLike,
+    output: PathLike,
     stream: str = "appearance",
     *,
     encoder: str | None = None,
-    like: StreamInfo | None = None,
-    videos: Path | None = None,
+    like: PathLike | None = None,
+    videos: PathLike | None = None,
     progress: Progress = SILENT,
 ) -> Summary:
-    """Add the features in `path` to the store in `folder`.
+    """Add features made elsewhere to the store `output`, as its "appearance", "motion" or "objects".
 
-    They are declared to come from `encoder`, or from whatever made `like`. With `videos`, each id is tied to
-    its file there.
+    They are declared to come from `encoder`, or to be made as those of the store or model `like` were. With
+    the folder `videos`, each id is tied to its file there.
     """
+    if encoder and like:
+        raise UsageError("give --encoder or --like, not both")
+    origin = _stream_of(Path(like), stream) if like else None
+    path = Path(features)
+    folder = Path(output)
     held = FeatureStore.find(folder)
     if stream != "appearance" and "appearance" not in held.streams:
         raise UsageError(f"{folder}: import or extract the appearance features before the {stream} features")
     source = ForeignFeatures(path, stream)
-    pairs = _pair(source, held, stream, videos, progress)
+    pairs = _pair(source, held, stream, Path(videos) if videos else None, progress)
     described = source.streams[stream]
     loaded = EncoderChoice(stream, encoder).load(precision="float32") if encoder else None
-    if origin := loaded.stream if loaded else like:
+    if loaded:
+        origin = loaded.stream
+    if origin:
         if origin.width != described.width:
             cause = f"is {described.width} wide, but {origin.describe()} gives {origin.width}"
             raise InputError(path, cause)
@@ -54,13 +64,26 @@ def import_features(
             summary.earlier += 1
             continue
         try:
-            features = source.read(key, stream)
+            values = source.read(key, stream)
         except InputError as error:
             summary.failures.append(error)
             continue
-        store.add(entry, {stream: features})
+        store.add(entry, {stream: values})
         summary.finished += 1
     return summary
+
+
+def _stream_of(folder: Path, name: str) -> StreamInfo:
+    """How the features of a store, or those that a model learned from, were made."""
+    if (folder / MANIFEST).exists():
+        streams = FeatureStore.open(folder).streams
+    else:
+        from divcap.methods.folder import load_model  # It imports torch.
+
+        streams = load_model(folder).streams
+    if name not in streams:
+        raise InputError(folder, f"has no {name} features")
+    return streams[name]
 
 
 def _pair(

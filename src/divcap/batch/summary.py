@@ -15,11 +15,15 @@ _FEWEST_ALIKE, _SHARE_ALIKE, _ALWAYS_MANY = 4, 0.1, 25
 
 @dataclass
 class Summary:
-    """Counts of videos: `finished` in this run, and `earlier` by the runs that it carried on from."""
+    """Counts of videos: `finished` in this run, and `earlier` by the runs that it carried on from.
+
+    `passed_over` counts, by kind, the files in the given folders that are not videos.
+    """
 
     finished: int = 0
     earlier: int = 0
     failures: list[InputError] = field(default_factory=list)
+    passed_over: Counter[str] = field(default_factory=Counter)
     _caption_sets: Counter[int] = field(default_factory=Counter)
     _examples: dict[int, str] = field(default_factory=dict)
 

@@ -8,11 +8,11 @@ from contextlib import contextmanager, redirect_stdout
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
-from divcap.errors import InputError, UsageError
+from divcap.errors import InputError, ResumableInterrupt, UsageError
 from divcap.export import FORMATS
 from divcap.progress import Progress
 
@@ -91,15 +91,9 @@ RayAddress = Annotated[str | None, _running(metavar="HOST:PORT", help="Join this
 def gather_videos(
     paths: list[str] | None, progress: Progress, passed_over: Counter[str] | None = None
 ) -> list[str]:
-    from divcap.video.finding import find_videos, read_list
+    from divcap.video import finding
 
-    if not paths:
-        raise UsageError("name at least one video, folder or glob")
-    listed = read_list(sys.stdin.buffer, "standard input") if "-" in paths else []
-    names = [name for path in paths for name in (listed if path == "-" else [path])]
-    if "" in names:
-        raise UsageError("a path is empty")
-    return [str(video) for video in find_videos(names, progress, passed_over=passed_over)]
+    return finding.gather_videos(paths or (), progress, passed_over)
 
 
 def make_setup(
@@ -110,7 +104,6 @@ def make_setup(
     time_limit: float | None,
     engine: Engine = Engine.local,
     address: str | None = None,
-    **for_vlm: Any,
 ) -> "Setup":
     from divcap.batch.workers import Setup
 
@@ -118,7 +111,7 @@ def make_setup(
         raise UsageError("--ray-address needs --engine ray")
     ray = None if engine is Engine.local else address or "local"
     seconds = Setup.time_limit if time_limit is None else time_limit
-    return Setup(model, encoder, device, precision.value, seconds, ray, **for_vlm)
+    return Setup(model, encoder, device, precision.value, seconds, ray)
 
 
 def conclude(
@@ -127,7 +120,7 @@ def conclude(
     from divcap.video.finding import describe_passed_over
 
     summary.report(verb, progress)
-    if line := describe_passed_over(passed_over or Counter()):
+    if line := describe_passed_over(passed_over or summary.passed_over):
         progress.note(line)
     if summary.failures:
         raise typer.Exit(1)
@@ -163,9 +156,12 @@ def stdout_for_results() -> Iterator[Callable[[bytes], None]]:
 
 
 @contextmanager
-def interruptible(progress: Progress, *, is_saved: bool) -> Iterator[None]:
+def interruptible(progress: Progress, *, is_saved: bool = False) -> Iterator[None]:
     try:
         yield
-    except KeyboardInterrupt:
-        progress.note("interrupted" + "; finished work is kept, and the same command carries on" * is_saved)
+    except KeyboardInterrupt as interrupt:
+        if is_saved or isinstance(interrupt, ResumableInterrupt):
+            progress.note("interrupted; finished work is kept, and the same command carries on")
+        else:
+            progress.note("interrupted")
         raise typer.Exit(130) from None

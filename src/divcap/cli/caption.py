@@ -1,18 +1,16 @@
 """`divcap caption`."""
 
-from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from divcap.cli import batch_options as shared
 from divcap.cli import column_options as columns
 from divcap.cli.console import ConsoleProgress
-from divcap.errors import InputError, UsageError
-from divcap.export import Destination, Format, choose_format
-from divcap.progress import Progress
+from divcap.errors import UsageError
 
 if TYPE_CHECKING:
     from divcap.video import SceneSpec
@@ -78,92 +76,56 @@ def caption(
     ray_address: shared.RayAddress = None,
 ) -> None:
     """Caption videos. A run that writes to files carries on where it stopped."""
-    from divcap.batch import CaptionOptions, cluster, runs
-    from divcap.batch.jobs.captioning import Captioning
-    from divcap.batch.resuming import Rules
-    from divcap.data.annotations import annotation_files
+    from divcap.batch.api import caption_videos
+    from divcap.batch.jobs.speech import DEFAULT_SPEECH_MODEL, SpeechOptions
+    from divcap.data import named_columns
 
-    progress, passed_over = ConsoleProgress(), Counter[str]()
-    form = choose_format(format_name, Path(output) if output else None)
-    spec = _scene_spec(scenes, shortest=min_scene, longest=max_scene, sensitivity=sensitivity)
-    options = CaptionOptions(n or (1 if long else 5), tuple(about or ()), spec, prefix)
-    for_vlm = {"vlm": vlm, "long": long, "prompt": prompt, "min_score": min_score}
-    for_vlm |= {"frames": frames, "calibration": calibration}
-    for_vlm |= {"subject": subject, "subject_kind": subject_kind}
-    setup = shared.make_setup(model, encoder, device, precision, time_limit, engine, ray_address, **for_vlm)
-    if (split or id_column) and not only:
-        raise UsageError(f"{'--split' if split else '--id-column'} needs --only FILE, which lists the videos")
-    if (speech := speech or bool(speech_model or language or audio_track) or form.is_speech) and features:
-        raise UsageError("--features holds no sound; give the videos themselves for speech")
-    if features is None:
-        factory: Any = partial(Captioning, options=options, progress=progress)
-        if speech:
-            factory = _with_speech(factory, speech_model, language, audio_track, form, progress)
-        videos = shared.gather_videos(paths, progress, passed_over)
-    else:
-        if paths or scenes:
-            raise UsageError("--features holds whole videos already; give it no PATH and no --scenes")
-        from divcap.batch.jobs.stored import StoredCaptioning
-        from divcap.storage.foreign import open_features
-
-        store = open_features(features.absolute())
-        keys = {entry.path: entry.key for entry in store.entries()}
-        if not keys:
-            raise InputError(features, "holds no videos")
-        factory = partial(StoredCaptioning, options=options, store=store, keys=keys)
-        videos = list(keys)
-    if only:
-        videos = _listed_in(only, split, id_column, videos, progress)
-    start = partial(cluster.start_worker, factory, setup)
-    one_file = len(videos) == 1 and [Path(path).name for path in paths or ()] == [Path(videos[0]).name]
-    inputs = [*(paths or ()), *annotation_files(only), features]
-    with shared.stdout_for_results() as stdout:
-        destination = Destination(
-            form, output, stdout, overwrite=overwrite, one_video=one_file, inputs=inputs
-        )
-        with shared.interruptible(progress, is_saved=destination.stream is None):
-            summary = runs.caption_all(
-                videos,
-                start,
-                destination,
-                scenes=scenes,
-                rules=Rules(setup.earlier_models),
-                progress=progress,
-            )
-    shared.conclude(summary, "captioned", progress, passed_over)
-
-
-def _with_speech(
-    factory: Any, model: str | None, language: str | None, track: int | None, form: Format, progress: Progress
-) -> Any:
-    from divcap.batch.jobs.speech import DEFAULT_SPEECH_MODEL, SpeechOptions, WithSpeech
-
-    if not (form.is_speech or form.keeps_speech):
-        raise UsageError(
-            f"{form.name} has no place for speech; use --format speech-vtt or speech-srt for subtitles, "
-            "or write a .jsonl file, which has both, and convert that"
-        )
-    name = str(Path(model).absolute()) if model and Path(model).is_dir() else model or DEFAULT_SPEECH_MODEL
-    return partial(
-        WithSpeech, factory=factory, options=SpeechOptions(name, language, track), progress=progress
+    if id_column and not (only or split):
+        raise UsageError("--id-column needs --only FILE, which lists the videos")
+    listening: SpeechOptions | bool = speech
+    if speech_model or language or audio_track:
+        listening = SpeechOptions(speech_model or DEFAULT_SPEECH_MODEL, language, audio_track)
+    setup = replace(
+        shared.make_setup(model, encoder, device, precision, time_limit, engine, ray_address),
+        vlm=vlm,
+        frames=frames,
+        calibration=calibration,
+        long=long,
+        prompt=prompt,
+        subject=subject,
+        subject_kind=subject_kind,
+        min_score=min_score,
     )
+    progress = ConsoleProgress()
+    with (
+        shared.stdout_for_results() as stdout,
+        shared.interruptible(progress),
+        named_columns(id_column, required_in=only),
+    ):
+        summary = caption_videos(
+            paths or (),
+            output,
+            format_name=format_name,
+            setup=setup,
+            n=n,
+            about=about or (),
+            scenes=_scene_spec(scenes, shortest=min_scene, longest=max_scene, sensitivity=sensitivity),
+            speech=listening,
+            features=features,
+            only=only,
+            split=split,
+            prefix=prefix,
+            overwrite=overwrite,
+            stream=stdout,
+            progress=progress,
+        )
+    shared.conclude(summary, "captioned", progress)
 
 
-def _scene_spec(scenes: bool, **settings: float | None) -> "SceneSpec | None":
+def _scene_spec(scenes: bool, **settings: float | None) -> "SceneSpec | bool":
     from divcap.video import SceneSpec
 
     limits = {name: value for name, value in settings.items() if value is not None}
     if limits and not scenes:
         raise UsageError("--min-scene, --max-scene and --sensitivity need --scenes")
-    return SceneSpec(**limits) if scenes else None
-
-
-def _listed_in(
-    file: Path, split: str | None, id_column: str | None, videos: list[str], progress: Progress
-) -> list[str]:
-    from divcap.data import named_columns, read_annotations
-    from divcap.data.matching import records_by_video
-
-    with named_columns(id_column, required_in=file):
-        records = read_annotations(file, split, need_captions=False, progress=progress)
-    return list(records_by_video(records, videos, file, progress))
+    return SceneSpec(**limits) if scenes else False

@@ -1,6 +1,6 @@
 """`divcap check`."""
 
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +9,6 @@ import typer
 from divcap.cli import batch_options as shared
 from divcap.cli import column_options as columns
 from divcap.cli.console import ConsoleProgress
-from divcap.export import Destination, choose_format
 
 
 def check(
@@ -34,31 +33,25 @@ def check(
     ray_address: shared.RayAddress = None,
 ) -> None:
     """Score captions made elsewhere against their videos, and name each one's most doubtful clause."""
-    from divcap.batch import cluster, runs
-    from divcap.batch.jobs import checking
-    from divcap.batch.resuming import Rules
+    from divcap.batch.api import check_captions
     from divcap.data import named_columns
-    from divcap.data.annotations import annotation_files
 
+    setup = shared.make_setup(model, encoder, device, precision, time_limit, engine, ray_address)
     progress = ConsoleProgress()
-    form = choose_format(format_name, Path(output) if output else None)
-    for_vlm = {"vlm": vlm, "frames": frames, "calibration": calibration}
-    setup = shared.make_setup(model, encoder, device, precision, time_limit, engine, ray_address, **for_vlm)
-    with named_columns(id_column, caption_columns, required_in=captions, sidecars=sidecars):
-        texts = checking.captions_by_video(
-            captions, shared.gather_videos([videos], progress), split, progress
+    with (
+        shared.stdout_for_results() as stdout,
+        shared.interruptible(progress),
+        named_columns(id_column, caption_columns, required_in=captions, sidecars=sidecars),
+    ):
+        summary = check_captions(
+            captions,
+            videos,
+            output,
+            split=split,
+            format_name=format_name,
+            setup=replace(setup, vlm=vlm, frames=frames, calibration=calibration),
+            overwrite=overwrite,
+            stream=stdout,
+            progress=progress,
         )
-    start = partial(
-        cluster.start_worker, partial(checking.Checking, captions=texts, progress=progress), setup
-    )
-    scenes = any(map(checking.is_timed, texts.values()))
-    rules = Rules(setup.earlier_models, is_current=partial(checking.is_check_of, texts))
-    with shared.stdout_for_results() as stdout:
-        destination = Destination(
-            form, output, stdout, overwrite=overwrite, inputs=annotation_files(captions)
-        )
-        with shared.interruptible(progress, is_saved=destination.stream is None):
-            summary = runs.caption_all(
-                list(texts), start, destination, scenes=scenes, rules=rules, progress=progress
-            )
     shared.conclude(summary, "checked", progress)

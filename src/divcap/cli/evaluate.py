@@ -4,7 +4,7 @@ import sys
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -12,11 +12,8 @@ from divcap.cli import batch_options as shared
 from divcap.cli import column_options as columns
 from divcap.cli.console import ConsoleProgress
 from divcap.cli.reading_results import check_outputs, load_embedder, output_file
-from divcap.errors import InputError, UsageError
+from divcap.errors import UsageError
 from divcap.storage.files import write_atomically
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
 
 
 class Format(StrEnum):
@@ -85,6 +82,7 @@ def evaluate(
     from divcap.data import named_columns
     from divcap.metrics.formats import per_video_lines, render
     from divcap.metrics.scoring import too_few_videos
+    from divcap.storage.feature_store import mean_features
 
     progress = ConsoleProgress()
     with named_columns(id_column, caption_columns, sidecars=sidecars):
@@ -95,7 +93,7 @@ def evaluate(
             meteor=meteor,
             embedder=load_embedder(sentence_model, device) if meaning or sentence_model else None,
             consensus=consensus,
-            features=None if features is None else _mean_features(features, progress),
+            features=None if features is None else mean_features(features, progress),
             word_weights=word_weights,
             baseline=baseline,
             corrected=corrected,
@@ -111,15 +109,3 @@ def evaluate(
         write_atomically(output, text)
     if per_video is not None:
         write_atomically(per_video, per_video_lines(evaluation))
-
-
-def _mean_features(folder: Path, progress: ConsoleProgress) -> dict[str, "ArrayLike"]:
-    from divcap.storage.feature_store import FeatureStore
-
-    store = FeatureStore.open(folder)
-    if "appearance" not in store.streams:
-        raise InputError(folder, "has no appearance features to find related videos by")
-    return {
-        entry.path: store.read(entry.key).values.mean(axis=0, dtype="float32")
-        for entry in progress.track(store.entries(), "Reading features")
-    }

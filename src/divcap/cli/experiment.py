@@ -10,7 +10,6 @@ from divcap.cli import batch_options as shared
 from divcap.cli import column_options as columns
 from divcap.cli import training_options as data
 from divcap.cli.console import ConsoleProgress
-from divcap.errors import UsageError
 
 
 class Split(StrEnum):
@@ -40,22 +39,25 @@ def experiment(
     caption_columns: columns.CaptionColumns = None,
 ) -> None:
     """Train and score a set of variants, and write their table. The same command carries on after a stop."""
-    data.require_one_source(videos, features)
-    if (transfer_videos is None) != (transfer_captions is None):
-        raise UsageError("give --transfer-videos and --transfer-captions together")
-    from divcap.experiments.plan import read_plan
+    from divcap.data import named_columns
+    from divcap.experiments.api import run_experiments
     from divcap.training.recipe import parse_overrides
 
-    plans = [read_plan(file, parse_overrides(settings or [])) for file in files]
-    from divcap.data import named_columns
-    from divcap.experiments.bench import Bench
-    from divcap.experiments.runner import run_experiment
-    from divcap.training.dataset import Sources
-
     progress = ConsoleProgress()
-    sources = Sources(captions, videos, features, tuple(text or ()))
-    transfer = Sources(transfer_captions, transfer_videos) if transfer_captions else None
     with shared.interruptible(progress, is_saved=True), named_columns(id_column, caption_columns, captions):
-        bench = Bench(sources, output, split.value, transfer, meteor, device, progress)
-        for plan in plans:
-            print(run_experiment(plan, bench))
+        run_experiments(
+            files,
+            captions,
+            output,
+            videos=videos,
+            features=features,
+            text=text or (),
+            settings=parse_overrides(settings or []),
+            split=split.value,
+            transfer_videos=transfer_videos,
+            transfer_captions=transfer_captions,
+            meteor=meteor,
+            device=device,
+            on_table=print,
+            progress=progress,
+        )

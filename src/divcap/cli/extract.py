@@ -1,6 +1,5 @@
 """`divcap extract`."""
 
-from collections import Counter
 from functools import partial
 from typing import Annotated
 
@@ -8,7 +7,6 @@ import typer
 
 from divcap.cli import batch_options as shared
 from divcap.cli.console import ConsoleProgress
-from divcap.errors import UsageError
 from divcap.pretrained import DEFAULT_ENCODER, DEFAULT_FRAMES, DEFAULT_OBJECTS
 
 _network = partial(typer.Option, metavar="NAME|DIR")
@@ -34,17 +32,19 @@ def extract(
     ray_address: shared.RayAddress = None,
 ) -> None:
     """Save videos' features in a store. What it already has is skipped, and its settings are the defaults."""
-    from divcap.batch.extraction import extract_all
+    from divcap.batch.api import extract_features
 
-    if max_objects and not objects:
-        raise UsageError("--max-objects needs --objects NAME")
-    progress, passed_over = ConsoleProgress(), Counter[str]()
-    setup = shared.make_setup(None, None, device, precision, time_limit, engine, ray_address)
-    named = {"appearance": encoder, "motion": motion, "objects": objects}
-    encoders = {stream: name for stream, name in named.items() if name}
-    videos = shared.gather_videos(paths, progress, passed_over)
+    progress = ConsoleProgress()
     with shared.interruptible(progress, is_saved=True):
-        summary = extract_all(
-            videos, output, encoders, setup, frames=frames, objects=max_objects, progress=progress
+        summary = extract_features(
+            paths or (),
+            output,
+            encoder=encoder,
+            motion=motion,
+            objects=objects,
+            frames=frames,
+            max_objects=max_objects,
+            setup=shared.make_setup(None, None, device, precision, time_limit, engine, ray_address),
+            progress=progress,
         )
-    shared.conclude(summary, "extracted", progress, passed_over)
+    shared.conclude(summary, "extracted", progress)

@@ -2,16 +2,12 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from divcap.cli import batch_options as shared
 from divcap.cli.console import ConsoleProgress
-from divcap.errors import InputError, UsageError
-
-if TYPE_CHECKING:
-    from divcap.storage.streams import StreamInfo
 
 
 class Stream(StrEnum):
@@ -43,26 +39,13 @@ def import_(
     ] = None,
 ) -> None:
     """Put features made elsewhere into a store. Run it once for each file and stream."""
-    if encoder and like:
-        raise UsageError("give --encoder or --like, not both")
     from divcap.batch.importing import import_features
 
     progress = ConsoleProgress()
-    origin = _stream_of(like, stream.value) if like else None
     with shared.interruptible(progress, is_saved=True):
         summary = import_features(
-            features, output, stream.value, encoder=encoder, like=origin, videos=videos, progress=progress
+            features, output, stream.value, encoder=encoder, like=like, videos=videos, progress=progress
         )
     if summary.finished + summary.earlier == 0 and len(summary.failures) == 1:
         raise summary.failures[0]
     shared.conclude(summary, "imported", progress)
-
-
-def _stream_of(folder: Path, name: str) -> "StreamInfo":
-    from divcap.methods.folder import load_model
-    from divcap.storage.feature_store import MANIFEST, FeatureStore
-
-    streams = (FeatureStore.open(folder) if (folder / MANIFEST).exists() else load_model(folder)).streams
-    if name not in streams:
-        raise InputError(folder, f"has no {name} features")
-    return streams[name]

@@ -13,12 +13,10 @@ from divcap.cli.console import ConsoleProgress
 from divcap.cli.reading_results import check_outputs, load_embedder
 from divcap.errors import DivcapError, UsageError
 from divcap.export import Destination, choose_format
-from divcap.export.advice import advise
-from divcap.export.common import json_line, name_of, one_line, utf8
+from divcap.export.common import json_line, one_line, utf8
 from divcap.export.subtitles import timestamp
 from divcap.export.tables import csv_line
 from divcap.progress import Progress
-from divcap.results import CaptionSet
 from divcap.storage.files import write_atomically
 
 if TYPE_CHECKING:
@@ -64,6 +62,7 @@ def search(
 ) -> None:
     """Find clips and scenes by what they show and what is said in them."""
     from divcap.data import iter_results
+    from divcap.search.exporting import write_found
     from divcap.search.index import SearchIndex, check_query
     from divcap.search.stored import content_hash
 
@@ -101,7 +100,8 @@ def search(
     if destination is None:
         _list(hits, len(matches), name, output, progress)
     elif matches:
-        _export(index.results_of(matches), destination, progress)
+        if write_found(index.results_of(matches), destination, progress):
+            raise typer.Exit(1)
     else:
         raise DivcapError(f"nothing matches, so nothing was written{_how_to_take(hits[0]) if hits else ''}")
 
@@ -146,18 +146,6 @@ def _written(hit: "Hit", form: Format) -> bytes:
     if form == Format.csv:
         return csv_line(astuple(hit))
     return _lines(hit) if form == Format.text else json_line({"format": HIT_FORMAT} | asdict(hit))
-
-
-def _export(found: list[CaptionSet], destination: Destination, progress: Progress) -> None:
-    plan = destination.plan(list(dict.fromkeys(map(name_of, found))), scenes=True, progress=progress)
-    wanted = set(plan.videos)
-    if files := destination.write(result for result in found if name_of(result) in wanted):
-        progress.note(f"wrote {destination.file or f'{files} {destination.format.suffix} files'}")
-    advise(destination, plan.videos, progress)
-    for error in plan.refused:
-        progress.note(f"error: {error}")
-    if plan.refused:
-        raise typer.Exit(1)
 
 
 def _lines(hit: "Hit") -> bytes:

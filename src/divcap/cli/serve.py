@@ -1,7 +1,6 @@
 """`divcap serve`."""
 
 import os
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,6 @@ import typer
 
 from divcap.cli import batch_options as shared
 from divcap.cli.console import ConsoleProgress
-from divcap.errors import UsageError
 from divcap.server.settings import MEGABYTE, Settings
 
 
@@ -48,8 +46,6 @@ def serve(
 ) -> None:
     """Review and correct a batch's captions, or caption uploads, in a page; with an HTTP API."""
     settings = Settings(host, os.environ.get("DIVCAP_TOKEN") or None, max_upload * MEGABYTE, max_queue)
-    if not all(map(find_spec, ("fastapi", "uvicorn", "python_multipart", "cachetools", "platformdirs"))):
-        raise UsageError("the server needs FastAPI: pip install 'divcap[server]'")
     from divcap.server import running
 
     running.serve(

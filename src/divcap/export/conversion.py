@@ -12,7 +12,7 @@ from divcap.data.trigger_words import with_prefix
 from divcap.errors import InputError, name_a_few
 from divcap.export.advice import advise
 from divcap.export.common import name_of
-from divcap.export.destination import Destination
+from divcap.export.destination import Destination, no_stream
 from divcap.export.edits import is_from, take_up_edits
 from divcap.export.formats import choose_format
 from divcap.export.selection import Selection
@@ -29,7 +29,7 @@ def convert(
     results: Path | str,
     format_name: str | None = None,
     output: Path | str | None = None,
-    stream: Callable[[bytes], None] = lambda _: None,
+    stream: Callable[[bytes], None] = no_stream,
     *,
     prefix: str = "",
     selection: Selection = Selection(),  # noqa: B008 - it is frozen.

@@ -29,6 +29,11 @@ class AlreadyExists(UsageError):
         super().__init__(f"{file} already exists; add --overwrite to replace it, or choose another output")
 
 
+def no_stream(_: bytes) -> None:
+    """The stream of a caller who has none."""
+    raise UsageError("this format is written to one file, so give an output")
+
+
 @dataclass(frozen=True)
 class Plan:
     """The videos to write, and those that would clash or whose folder cannot be written to."""

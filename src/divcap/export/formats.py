@@ -1,7 +1,7 @@
 """The table of output formats."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -34,7 +34,7 @@ class Format:
     suffix: str
     write: Writer
     is_sidecar: bool = False
-    keeps_extension: bool = False
+    keeps_extension: bool = field(default=False, kw_only=True)
     folder_file: str | None = None
     key: Callable[[Path], str] | None = None
     holds_scenes: bool = True

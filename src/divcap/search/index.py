@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from divcap.errors import ModelError, UsageError
+from divcap.errors import InputError, ModelError, UsageError
+from divcap.export import choose_format
+from divcap.export.destination import Destination, no_stream
 from divcap.progress import SILENT, Progress
 from divcap.results import CaptionSet
 from divcap.search import scores
+from divcap.search.exporting import write_found
 from divcap.search.file import Hit, IndexedFile, TextQuery
 from divcap.search.pictures import PictureSpace
 from divcap.search.stored import StoredIndex, content_hash
@@ -137,6 +140,25 @@ class SearchIndex:
                 captions = tuple(sorted(result.captions, key=lambda caption: caption.text != hit.caption))
                 found.append(replace(result, start=hit.start, end=hit.end, captions=captions))
         return found
+
+    def export(
+        self,
+        hits: list[Hit],
+        output: str | os.PathLike[str] | None = None,
+        format_name: str | None = None,
+        *,
+        overwrite: bool = False,
+    ) -> list[InputError]:
+        """Write `hits` as a timeline or as XMP sidecars. Returns why each refused video was not written."""
+        destination = Destination(
+            choose_format(format_name, Path(output) if output else None),
+            os.fspath(output) if output else None,
+            no_stream,
+            overwrite=overwrite,
+            inputs=[file.path for file in self._files],
+        )
+        destination.check_free()
+        return write_found(self.results_of(hits), destination, self._progress)
 
 
 def check_query(query: str) -> None:

@@ -4,20 +4,22 @@ import gc
 import os
 import socket
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
-
-import uvicorn
-from starlette.types import ASGIApp
+from typing import TYPE_CHECKING
 
 from divcap.batch.workers import Setup
 from divcap.errors import DivcapError, InputError, UsageError
 from divcap.progress import SILENT, Progress
-from divcap.server.app import create_app
-from divcap.server.engine import Engine
-from divcap.server.review.session import Review
-from divcap.server.review.workspace import Workspace
 from divcap.server.settings import Settings
 from divcap.video import IsolatedDecoder, find_videos
+
+# What needs the `server` extra is imported where it is used, so that `serve` can say that it is missing.
+if TYPE_CHECKING:
+    import uvicorn
+    from starlette.types import ASGIApp
+
+    from divcap.server.review.session import Review
 
 _SECONDS_TO_FINISH = 3
 
@@ -42,6 +44,12 @@ def serve(
         settings: the host, the token and the limits.
         setup: which model captions uploads and steers.
     """
+    if not all(map(find_spec, ("fastapi", "uvicorn", "python_multipart", "cachetools", "platformdirs"))):
+        raise UsageError("the server needs FastAPI: pip install 'divcap[server]'")
+    from divcap.server.app import create_app
+    from divcap.server.engine import Engine
+    from divcap.server.review.workspace import Workspace
+
     if results and workspace:
         raise UsageError("--workspace keeps uploads, so it does not go with a results file")
     if videos and not results:
@@ -69,7 +77,9 @@ def serve(
         server.run([listener])
 
 
-def _open_results(results: Path, videos: list[str]) -> Review:
+def _open_results(results: Path, videos: list[str]) -> "Review":
+    from divcap.server.review.session import Review
+
     # os.path's test, unlike Path's, answers False for a name that is too long or out of reach.
     if not os.path.isfile(results):  # noqa: PTH113
         raise InputError(results, "is not a results file; make one with `divcap caption VIDEOS -o x.jsonl`")
@@ -100,8 +110,10 @@ def address_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def server_for(app: ASGIApp) -> uvicorn.Server:
+def server_for(app: "ASGIApp") -> "uvicorn.Server":
     """Requests that outlast a shutdown's grace are cancelled, which removes their temporary files."""
+    import uvicorn
+
     config = uvicorn.Config(
         app, log_level="warning", ws="none", server_header=False, timeout_graceful_shutdown=_SECONDS_TO_FINISH
     )

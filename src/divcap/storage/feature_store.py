@@ -314,3 +314,14 @@ def _may_share(held: StreamInfo, new: StreamInfo) -> bool:
 def _describe(stream: StreamInfo) -> str:
     settings = f" in {stream.precision}, {stream.frames} frames" * bool(stream.frames)
     return stream.describe() + settings + f", {stream.objects} objects" * bool(stream.objects)
+
+
+def mean_features(folder: str | os.PathLike[str], progress: Progress = SILENT) -> dict[str, np.ndarray]:
+    """Each stored video's appearance, averaged over its frames: what `evaluate` takes as `features`."""
+    store = FeatureStore.open(Path(folder))
+    if "appearance" not in store.streams:
+        raise InputError(folder, "has no appearance features to find related videos by")
+    return {
+        entry.path: store.read(entry.key).values.mean(axis=0, dtype="float32")
+        for entry in progress.track(store.entries(), "Reading features")
+    }

@@ -4,12 +4,13 @@ import codecs
 import glob
 import os
 import re
+import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
-from divcap.errors import InputError, name_a_few
+from divcap.errors import InputError, UsageError, name_a_few
 from divcap.progress import SILENT, Progress
 from divcap.video.decode.image_formats import is_animated, read_head
 
@@ -72,6 +73,19 @@ def find_videos(
         taken = set(found.values())
         passed_over.update(kind for path, kind in left.items() if path not in taken)
     return list(found.values())
+
+
+def gather_videos(
+    paths: Sequence[str], progress: Progress, passed_over: Counter[str] | None = None
+) -> list[str]:
+    """`find_videos` for a command: it needs a path, and - stands for the list on standard input."""
+    if not paths:
+        raise UsageError("name at least one video, folder or glob")
+    listed = read_list(sys.stdin.buffer, "standard input") if "-" in paths else []
+    names = [name for path in paths for name in (listed if path == "-" else [path])]
+    if "" in names:
+        raise UsageError("a path is empty")
+    return [str(video) for video in find_videos(names, progress, passed_over=passed_over)]
 
 
 def describe_passed_over(passed_over: Counter[str]) -> str | None:
