@@ -22,6 +22,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
+import pytest
 import typer
 from clips import write_video
 from footage import textured
@@ -155,6 +156,8 @@ class Studio(ExitStack):
 
         Returns the status, which is the usual one if the command makes fewer writes.
         """
+        if not hasattr(os, "fork"):
+            pytest.skip("this system cannot fork")
         with warnings.catch_warnings(action="ignore"):  # Of forking beside idle threads.
             child = os.fork()
         if child:

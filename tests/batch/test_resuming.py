@@ -1,5 +1,4 @@
 import json
-import resource
 from itertools import chain
 from pathlib import Path
 
@@ -82,6 +81,7 @@ def test_a_video_with_scenes_missing_from_an_early_file_is_done_again(
 
 
 def test_a_full_disk_keeps_whole_lines(tmp_path):
+    resource = pytest.importorskip("resource", reason="Windows has no limit on the size of files")
     results = [CaptionSet(name, f"/{name}", "s", (Caption("x" * 100_000, 0.5),)) for name in "ab"]
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     with Journal(tmp_path / "out.jsonl", "s") as journal:

@@ -58,12 +58,13 @@ def test_files_without_video_name_their_cause(tmp_path):
     (tmp_path / "text.jpg").write_text("Dear diary,\n" * 50)
     unfinished = write_video(tmp_path / "unfinished.mp4", shot(0))
     unfinished.write_bytes(unfinished.read_bytes().partition(b"moov")[0])
-    os.mkfifo(tmp_path / "pipe.mp4")
     assert cause(tmp_path / "empty.mp4") == "the file is empty"
     assert cause(tmp_path / "text.mp4").startswith("not a video")
     assert cause(tmp_path / "text.jpg") == "no frame can be decoded"
     assert cause(tmp_path / "absent.mp4") == "no such file"
-    assert cause(tmp_path / "pipe.mp4") == "not a regular file"
+    if hasattr(os, "mkfifo"):
+        os.mkfifo(tmp_path / "pipe.mp4")
+        assert cause(tmp_path / "pipe.mp4") == "not a regular file"
     assert "index is missing" in cause(unfinished)
     assert cause(write_audio(tmp_path / "sound.mp4")) == "no video stream, only audio"
     assert cause(write_audio(tmp_path / "song.mp3", cover=True)) == "no video stream, only audio"
