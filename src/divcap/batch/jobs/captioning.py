@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from divcap.batch.workers import BatchJob, Setup, decoder_starting
 from divcap.export import prefixed_signature, with_prefix
-from divcap.inference.job import CaptionJob, Sampled, results_of, with_scenes
+from divcap.inference.job import CaptionJob, Sampled, with_scenes
 from divcap.progress import SILENT, Progress
 from divcap.results import CaptionSet
-from divcap.video import IsolatedDecoder, SceneSpec
-from divcap.video.loop import Task, run_job
+from divcap.video import SceneSpec
+from divcap.video.loop import Task
 
 if TYPE_CHECKING:
     from divcap.inference.captioner import Captioner
@@ -58,13 +57,3 @@ class Captioning(BatchJob[str, Task, Sampled, CaptionSet]):
 
     def close(self) -> None:
         self._decoder.close()
-
-
-def caption_video(
-    captioner: "Captioner", decoder: IsolatedDecoder, path: str | Path, options: CaptionOptions
-) -> list[CaptionSet]:
-    """One file's results. An unreadable file gives a single result with `error` set."""
-    job = CaptionJob(captioner, decoder, options.n, options.about, options.scenes)
-    events = run_job(job, [Task(str(Path(path).absolute()))])
-    results = [with_prefix(result, options.prefix) for result in results_of(events, job.signature)]
-    return results if results[-1].error is None else results[-1:]
