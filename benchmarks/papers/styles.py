@@ -2,7 +2,7 @@
 
     python -m benchmarks.papers.styles FOLDER [--style shot-list]... [--seeds 5] [--teacher-weight 0.3]
 
-styles.tsv has one model-written caption in each of three styles for 30 clips to tune on, and for 20 of the
+styles.tsv has one model-written caption in each of four styles for 30 clips to tune on, and for 20 of the
 everyday val clips. On those, a rule judges the style and that caption is CIDEr's reference. Each model's
 captions become a system of the truth benchmark, and truth is blank while any of them has no label.
 Models are kept in FOLDER, and a second run carries on.
@@ -37,10 +37,12 @@ from divcap.training.api import train
 from divcap.training.recipe import parse_overrides
 
 TABLE = Path(__file__).with_name("styles.tsv")
+SHOT = r"(WIDE|MEDIUM|CLOSE) - (?!.*\b([Aa]n?|[Tt]he)\b)[A-Z](?!.* - ).+\."
 RULES = {
-    "shot-list": r"(INT|EXT)\. (WIDE|MEDIUM|CLOSE) - (?!.*\b([Aa]n?|[Tt]he)\b)[A-Z][^.]+\.",
+    "shot-list": SHOT,
     "tags": r"ohwx(, (?!an? |the )[a-z0-9'-]+( [a-z0-9'-]+){0,3}){2,}",
     "stock": r"([A-Z0-9]\S* ){2,}\| Northlight Stock",
+    "int-ext": rf"(INT|EXT)\. {SHOT}",
 }
 HEADER = ["Model", "In the style", "True", "Shown", "Top-1 CIDEr", "Mean CIDEr", "CPU seconds to tune"]
 

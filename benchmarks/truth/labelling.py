@@ -26,7 +26,7 @@ tag however it is worded, and reuse the clip's known tags. Rewording is no new f
   c1a2b3c C dog-runs grass brown-dog
 After T or C, for a code that begins with p, add the tag moves if the paragraph says what moves or changes,
 or if nothing in the clip does, and otherwise the tag still.
-A shot list's line ("EXT. WIDE - Dog runs, park."), a list of tags that begins with ohwx, and a title that
+A shot list's line ("WIDE - Dog runs, park."), a list of tags that begins with ohwx, and a title that
 ends with "| Northlight Stock" count as whole sentences. That word and that name claim nothing. INT. claims
 indoors and EXT. outdoors, unless the clip is a graphic. A shot's size is false only if it is plainly wrong.
 A code that begins with s is one sentence that may have come from a paragraph, and needs the letter alone.

@@ -136,7 +136,7 @@ def test_of_reviewed_results_only_what_a_person_wrote_or_accepted_teaches():
 
 def taught(*references):
     pairs = match(ACTION, [ACTION, *DETAILS], references)
-    slots = [(slot_to_teach(ACTION, plain, text), text) for plain, text in pairs]
+    slots = [(slot_to_teach((), plain, text), text) for plain, text in pairs]
     return {slot.role: (slot.phrase, references.index(text)) for slot, text in slots}
 
 

@@ -19,7 +19,7 @@ from divcap.inference.vlm.writer import INSTRUCTION
 from divcap.methods.vlm_slots import decoding
 from divcap.methods.vlm_slots.config import Config
 from divcap.methods.vlm_slots.folder import StoredAdapter
-from divcap.methods.vlm_slots.grammar import styled_slot, truth_question
+from divcap.methods.vlm_slots.grammar import ACTION, Line, Slot, styled_slot, truth_question
 from divcap.methods.vlm_slots.model import VlmSlots
 from divcap.pretrained.vlm.smolvlm import SmolVlm
 from divcap.text.clauses import content_lemmas, split_sentences, words_of
@@ -36,6 +36,15 @@ def adapter_model(stored: StoredAdapter, vlm: SmolVlm, config: Config) -> Checke
         return CheckedModel(writer, calibration, stored.identity)
     shift = stored.style.config.verdict_shift
     return StyledModel(writer, calibration, stored.style_on(vlm, config), shift, stored.identity)
+
+
+def known_facts(action: Candidate, candidates: Sequence[Candidate], min_score: float) -> tuple[Line, ...]:
+    """What the style's slots see. People state several facts at once, and the others must not be guesses."""
+    lines = [Line(ACTION, action.text)]
+    for role in DETAIL_ROLES:
+        if found := best(c for c in candidates if c.role == role and c.score >= min_score):
+            lines.append(Line(role, found.phrase or found.text))
+    return tuple(lines)
 
 
 def least_verdicts(writer: TunedWriter, prefix: Tensor, texts: Sequence[str]) -> list[float]:
@@ -88,12 +97,12 @@ class StyledModel(CheckedModel[Tensor]):
         chosen = [
             self.select(draft, request) or list(filter(None, [best(draft.candidates)])) for draft in plain
         ]
-        self._restyle(styled, chosen)
+        self._restyle(styled, plain, chosen)
         spare = [
             self._spare(draft, used, request) if len(self.select(new, request)) < request.n else []
             for draft, used, new in zip(plain, chosen, styled, strict=True)
         ]
-        self._restyle(styled, spare)
+        self._restyle(styled, plain, spare)
         return [new if new.candidates else draft for draft, new in zip(plain, styled, strict=True)]
 
     def _spare(self, draft: Draft[Tensor], used: list[Candidate], request: Request) -> list[Candidate]:
@@ -102,13 +111,20 @@ class StyledModel(CheckedModel[Tensor]):
         left = [c for c in draft.candidates if c not in used and c.score >= min_score]
         return sorted(left, key=lambda candidate: -candidate.score)[: request.n]
 
-    def _restyle(self, drafts: Sequence[Draft[Tensor]], plain: Sequence[Sequence[Candidate]]) -> None:
-        """Add to each draft, checked, what the style makes of its `plain` candidates."""
-        sources = [[c for c in own if c.role != INSTRUCTION] for own in plain]
-        slots = [
-            [styled_slot(c.role, _action_of(c, draft), c.phrase) for c in own]
-            for draft, own in zip(drafts, sources, strict=True)
-        ]
+    def _slot(self, source: Candidate, plain: Draft[Tensor]) -> Slot:
+        action = plain.action if plain.action and source.role in DETAIL_ROLES else source
+        seen = known_facts(action, plain.candidates, self.calibration.min_score)
+        return styled_slot(source.role, seen, source.phrase)
+
+    def _restyle(
+        self,
+        drafts: Sequence[Draft[Tensor]],
+        plain: Sequence[Draft[Tensor]],
+        chosen: Sequence[Sequence[Candidate]],
+    ) -> None:
+        """Add to each draft, checked, what the style makes of the `chosen` candidates of its `plain` one."""
+        sources = [[c for c in own if c.role != INSTRUCTION] for own in chosen]
+        slots = [[self._slot(c, draft) for c in own] for draft, own in zip(plain, sources, strict=True)]
         written = decoding.write(self._style, [draft.seen for draft in drafts], slots)
         for draft, own, found in zip(drafts, sources, written, strict=True):
             new: dict[str, Candidate] = {}
@@ -119,11 +135,6 @@ class StyledModel(CheckedModel[Tensor]):
             for (text, source), verdict in zip(new.items(), verdicts, strict=True):
                 score = styled_score(source, verdict + self._verdict_shift, self.calibration)
                 draft.candidates.append(replace(source, text=text, phrase=_kept(source, text), score=score))
-
-
-def _action_of(source: Candidate, draft: Draft[Tensor]) -> str:
-    """The action line that `source` continued, or its own text if it is such a line."""
-    return draft.action.text if draft.action and source.role in DETAIL_ROLES else source.text
 
 
 def _kept(source: Candidate, text: str) -> str:

@@ -10,10 +10,12 @@ concept query, the phrase before the bar is the concept head's output, and the s
 head's. A slot that has nothing plain to say ends its line at once.
 
 A model that was tuned to a user's style has a second adapter, which is a caption head alone. It is given the
-action line, a query and any phrase, and writes the rest of the line:
+action line, the phrases that were found true, and a query with any phrase, and writes the rest of that line:
 
      action: A man throws a frisbee.
-    place: beach | EXT. WIDE - Man throws frisbee, beach.
+    place: beach
+    look: red shorts
+    look: red shorts | EXT. WIDE - Man in red shorts throws frisbee, beach.
 """
 
 from dataclasses import dataclass
@@ -55,9 +57,8 @@ class Slot:
         return f"{self.role} {self.topic}:" if self.topic else f"{self.role}:"
 
 
-def styled_slot(role: str, action: str, phrase: str) -> Slot:
+def styled_slot(role: str, seen: tuple[Line, ...], phrase: str) -> Slot:
     """The slot that puts a plain caption of this `role` and `phrase` in a user's style."""
-    seen = (Line(ACTION, action),)
     return Slot(role, seen, topic=phrase) if role == ABOUT else Slot(role, seen, phrase=phrase)
 
 

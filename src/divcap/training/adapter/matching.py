@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 
 from divcap.data.caption_sets import DETAIL_ROLES
 from divcap.inference.types import Candidate
-from divcap.methods.vlm_slots.grammar import ACTION, Slot, styled_slot
+from divcap.methods.vlm_slots.grammar import ACTION, Line, Slot, styled_slot
 from divcap.text.clauses import content_lemmas, lemma, words_of
 
 # A word in the captions of more than this share of the videos belongs to the style, and is no topic.
@@ -41,13 +41,13 @@ def match(
     return list(pairs.values())
 
 
-def slot_to_teach(action: Candidate, plain: Candidate, reference: str) -> Slot:
+def slot_to_teach(seen: tuple[Line, ...], plain: Candidate, reference: str) -> Slot:
     """It is given only as much of its phrase as `reference` names: "shirt", if the colours differ."""
     named = set(content_lemmas(reference))
     phrase = plain.phrase
     if not named.issuperset(content_lemmas(phrase)):
         phrase = " ".join(word for word in words_of(phrase) if lemma(word) in named)
-    return styled_slot(plain.role, action.text, phrase)
+    return styled_slot(plain.role, seen, phrase)
 
 
 class Topics:

@@ -10,7 +10,7 @@ from divcap.modules.config import setting
 # These shape the weights, or what they were trained to read, so tuning cannot change them.
 _FIXED_BY_PARENT = ("vlm", "rank")
 # A style is learned in a few dozen steps. Many more would learn the training captions by heart.
-FOR_A_STYLE = {"min_steps": 60, "batch_size": 2, "learning_rate": 5e-4}
+FOR_A_STYLE = {"min_steps": 80, "batch_size": 2, "learning_rate": 5e-4}
 
 
 class AdapterRecipe(Config, LossConfig):

@@ -14,12 +14,12 @@ from divcap.errors import ModelError
 from divcap.inference.calibration import Calibration
 from divcap.inference.types import Candidate, Request
 from divcap.inference.vlm.model import CheckedModel
-from divcap.inference.vlm.styled import adapter_model, least_verdicts, styled_score
+from divcap.inference.vlm.styled import adapter_model, known_facts, least_verdicts, styled_score
 from divcap.inference.vlm.tuned import TunedWriter
 from divcap.methods.vlm_slots.config import MOST_TOKENS, StyleConfig
 from divcap.methods.vlm_slots.criterion import Criterion
 from divcap.methods.vlm_slots.folder import StoredAdapter, StoredStyle
-from divcap.methods.vlm_slots.grammar import ABOUT, styled_slot
+from divcap.methods.vlm_slots.grammar import ABOUT, Line, styled_slot
 from divcap.pretrained.vlm.smolvlm import SmolVlm
 from divcap.progress import Progress
 from divcap.training.adapter.drafts import plain_captions
@@ -46,11 +46,11 @@ Sets = dict[str, list[str]]
 
 @dataclass(frozen=True)
 class Lesson:
-    """A clip's `references`, the starting model's `action`, and the `pairs` that `match` found."""
+    """A clip's `references`, the facts that its slots have `seen`, and the `pairs` that `match` found."""
 
     span: Span
     references: tuple[str, ...]
-    action: Candidate
+    seen: tuple[Line, ...]
     pairs: list[tuple[Candidate, str]]
 
 
@@ -98,10 +98,10 @@ class StyleCourse:
         """Besides the slots that it was matched to, any reference teaches `about` one of its own words."""
         first, *others = lesson.pairs
         pairs = [first, *dice.sample(others, min(len(others), _PAIRS_AT_ONCE - 1))]
-        captions = [(slot_to_teach(lesson.action, plain, text), text) for plain, text in pairs]
+        captions = [(slot_to_teach(lesson.seen, plain, text), text) for plain, text in pairs]
         for text in dice.sample(lesson.references, min(len(lesson.references), _TOPICS_AT_ONCE)):
             if topics := self._topics.of(text):
-                captions.append((styled_slot(ABOUT, lesson.action.text, dice.choice(topics)), text))
+                captions.append((styled_slot(ABOUT, lesson.seen, dice.choice(topics)), text))
         return criterion.of_captions(self.model, self._prefixes[lesson.span], captions)
 
     def finish(self) -> tuple[StoredAdapter, dict[str, float]]:
@@ -130,7 +130,8 @@ class StyleCourse:
             references = self._records[span].captions
             if plain.action:
                 pairs = match(plain.action, plain.candidates, references)
-                lessons.append(Lesson(span, references, plain.action, pairs))
+                seen = known_facts(plain.action, plain.candidates, self._calibration.min_score)
+                lessons.append(Lesson(span, references, seen, pairs))
         return lessons
 
     def _verdict_shift(self) -> float:
