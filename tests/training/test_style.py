@@ -69,7 +69,8 @@ def test_tuning_teaches_the_style_and_leaves_the_checker_and_paragraphs_alone(lo
 
 def test_stored_adapters_caption_as_they_did(load):
     assert texts(load("plain").caption("red.png", 2)) == ("A dog runs.", "A dog runs in the park.")
-    assert texts(load("styled").caption("red.png", 2)) == IN_STYLE["red"]
+    for name in ("styled", "styled-with-facts"):
+        assert texts(load(name).caption("red.png", 2)) == IN_STYLE["red"]
 
 
 def test_a_stored_checkpoint_ends_as_the_unbroken_run_did():
@@ -80,7 +81,7 @@ def test_a_stored_checkpoint_ends_as_the_unbroken_run_did():
 
 def test_a_tuned_model_is_tuned_further_from_its_style():
     settings = {"min_steps": 1, "learning_rate": 0.0, "teacher_weight": 0.5}
-    scores = train("own.csv", "again", videos=".", start="styled", settings=settings).scores
+    scores = train("own.csv", "again", videos=".", start="styled-with-facts", settings=settings).scores
     assert scores["before_top1_cider"] == scores["top1_cider"] > 300 and "validation_teacher_loss" in scores
 
 

@@ -17,7 +17,7 @@ from divcap.inference.vlm.selection import best
 from divcap.inference.vlm.tuned import TunedWriter
 from divcap.inference.vlm.writer import INSTRUCTION
 from divcap.methods.vlm_slots import decoding
-from divcap.methods.vlm_slots.config import Config
+from divcap.methods.vlm_slots.config import Config, StyleConfig
 from divcap.methods.vlm_slots.folder import StoredAdapter
 from divcap.methods.vlm_slots.grammar import ACTION, Line, Slot, styled_slot, truth_question
 from divcap.methods.vlm_slots.model import VlmSlots
@@ -34,8 +34,9 @@ def adapter_model(stored: StoredAdapter, vlm: SmolVlm, config: Config) -> Checke
     calibration = Calibration.of(stored.calibration)
     if stored.style is None:
         return CheckedModel(writer, calibration, stored.identity)
-    shift = stored.style.config.verdict_shift
-    return StyledModel(writer, calibration, stored.style_on(vlm, config), shift, stored.identity)
+    return StyledModel(
+        writer, calibration, stored.style_on(vlm, config), stored.style.config, stored.identity
+    )
 
 
 def known_facts(action: Candidate, candidates: Sequence[Candidate], min_score: float) -> tuple[Line, ...]:
@@ -68,7 +69,7 @@ def styled_score(plain: Candidate, verdict: float, calibration: Calibration) -> 
 
 
 class StyledModel(CheckedModel[Tensor]):
-    """`verdict_shift` is added to the log-odds of captions in the style. Paragraphs stay plain."""
+    """`style` writes the captions that are shown. Paragraphs stay plain."""
 
     _writer: TunedWriter
 
@@ -77,12 +78,12 @@ class StyledModel(CheckedModel[Tensor]):
         writer: TunedWriter,
         calibration: Calibration,
         style: VlmSlots,
-        verdict_shift: float,
+        config: StyleConfig,
         name: str = "",
     ) -> None:
         super().__init__(writer, calibration, name)
         self._style = style
-        self._verdict_shift = verdict_shift
+        self._config = config
 
     def drafts_of_seen(self, videos: Sequence[Tensor], request: Request) -> list[Draft[Tensor]]:
         plain = super().drafts_of_seen(videos, request)
@@ -113,7 +114,8 @@ class StyledModel(CheckedModel[Tensor]):
 
     def _slot(self, source: Candidate, plain: Draft[Tensor]) -> Slot:
         action = plain.action if plain.action and source.role in DETAIL_ROLES else source
-        seen = known_facts(action, plain.candidates, self.calibration.min_score)
+        facts = plain.candidates if self._config.see_facts else []
+        seen = known_facts(action, facts, self.calibration.min_score)
         return styled_slot(source.role, seen, source.phrase)
 
     def _restyle(
@@ -133,7 +135,7 @@ class StyledModel(CheckedModel[Tensor]):
                     new.setdefault(beams[0].text, source)
             verdicts = least_verdicts(self._writer, draft.seen, list(new))
             for (text, source), verdict in zip(new.items(), verdicts, strict=True):
-                score = styled_score(source, verdict + self._verdict_shift, self.calibration)
+                score = styled_score(source, verdict + self._config.verdict_shift, self.calibration)
                 draft.candidates.append(replace(source, text=text, phrase=_kept(source, text), score=score))
 
 

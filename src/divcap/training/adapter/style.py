@@ -105,7 +105,8 @@ class StyleCourse:
         return criterion.of_captions(self.model, self._prefixes[lesson.span], captions)
 
     def finish(self) -> tuple[StoredAdapter, dict[str, float]]:
-        config = StyleConfig(max_tokens=self.model.config.max_tokens, verdict_shift=self._verdict_shift())
+        max_tokens = self.model.config.max_tokens
+        config = StyleConfig(max_tokens=max_tokens, verdict_shift=self._verdict_shift(), see_facts=True)
         # The scores are to be those of the weights as they are stored.
         weights = {name: value.half() for name, value in self.model.adapter.state_dict().items()}
         tuned = replace(self._parent, style=StoredStyle(config, weights))
