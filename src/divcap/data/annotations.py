@@ -72,7 +72,8 @@ def records_from(
     progress: Progress = SILENT,
 ) -> list[Record]:
     """The same for captions in memory: a mapping of id to captions, records, or `CaptionSet`s."""
-    collector, records = Collector(), []
+    collector = Collector()
+    records = []
     if not isinstance(source, Iterable):
         raise UsageError(_FORMS_IN_MEMORY)
     for item in source.items() if isinstance(source, Mapping) else source:
@@ -162,7 +163,8 @@ def _read_folder(folder: Path, progress: Progress) -> list[Record]:
 
 
 def _read_sidecars(files: list[Path], folder: Path, progress: Progress) -> list[Record]:
-    records, unclear = [], []
+    records = []
+    unclear = []
     for file in files:
         relative = file.relative_to(folder)
         lines = [line.strip() for line in read_text(file, progress).split("\n") if line.strip()]

@@ -169,7 +169,8 @@ class Corrections:
     def _index(self, change: Change) -> None:
         self.changes.append(change)
         for entry in change.clips:
-            numbered, key = (len(self.changes), entry), entry.key or _key(entry, 0)
+            numbered = (len(self.changes), entry)
+            key = entry.key or _key(entry, 0)
             self._entries.setdefault(key, _Entries(numbered)).add(numbered)
 
     def add(self, change: Change) -> int:
@@ -266,7 +267,8 @@ class Corrections:
         return replace(entry, key=key if key and key in self._entries else next(unused))
 
     def _place(self, result: CaptionSet, file: str | None = None) -> str:
-        folder, video = self.path.parent, file or result.path
+        folder = self.path.parent
+        video = file or result.path
         return (relative_path(str(folder / video), folder) or video) if video else result.id
 
     def _identity(self, result: CaptionSet) -> Identity:

@@ -123,7 +123,8 @@ def _check_bare_delimiters(path: Path, rows: Rows, lines: list[str], delimiter: 
         if len(raw) != len(cells) or all(part.startswith(" ") for part in filled(raw)[1:]):
             continue
         for column in range(1, min(len(raw), len(header), max(texts, default=len(raw)) + 2)):
-            before, after = raw[column - 1], raw[column]
+            before = raw[column - 1]
+            after = raw[column]
             follows_id = header[column - 1] in layout.ids
             splits_prose = re.search(r'[^\s"]$', before) and re.match(r' [^\s"]', after) and not follows_id
             is_value = after.strip().lower() in SPLIT_OF_NAME or not any(map(str.isalpha, after))

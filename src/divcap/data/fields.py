@@ -74,7 +74,8 @@ def layout_of(keys: tuple[str, ...], predicted: bool = False) -> Layout:
 def _layout(keys: tuple[str, ...], predicted: bool, id_name: str | None, names: tuple[str, ...]) -> Layout:
     first, last = (_PREDICTION_KEYS, _REFERENCE_KEYS) if predicted else (_REFERENCE_KEYS, _PREDICTION_KEYS)
     key_of = {plain_name(key): key for key in reversed(keys)}
-    named_ids, named_texts = _called(keys, [id_name] if id_name else []), _called(keys, names)
+    named_ids = _called(keys, [id_name] if id_name else [])
+    named_texts = _called(keys, names)
     # A name meant for another file must not override our own paths, or take COCO's row numbers for ids.
     if "signature" in keys or "image_id" in keys:
         named_ids = {key: name for key, name in named_ids.items() if key != "id"}

@@ -48,7 +48,9 @@ def read_json(path: Path, text: str, collector: Collector) -> None:
 
 class _Reader:
     def __init__(self, path: Path, text: str, collector: Collector) -> None:
-        self._path, self._text, self._collector = path, text, collector
+        self._path = path
+        self._text = text
+        self._collector = collector
         self._objects = 0
         # Where the work stands, for the line of an error: an object's number and, in a map, the key.
         self._at: tuple[int | None, str | None] = (None, None)
@@ -185,7 +187,8 @@ class _Reader:
 
 def _explain(error: json.JSONDecodeError) -> str:
     """The parser's message or, for the slips of editing by hand, their name."""
-    before, after = error.doc[max(error.pos - 200, 0) : error.pos], error.doc[error.pos : error.pos + 200]
+    before = error.doc[max(error.pos - 200, 0) : error.pos]
+    after = error.doc[error.pos : error.pos + 200]
     if after.startswith(("//", "/*", "#")):
         return "JSON has no comments; remove this one"
     if after.startswith("'"):

@@ -9,7 +9,8 @@ import os
 from collections.abc import Collection, Mapping
 from pathlib import Path, PurePath
 
-_BLOCKS, _BLOCK_BYTES = 16, 1 << 16
+_BLOCKS = 16
+_BLOCK_BYTES = 1 << 16
 
 
 def fingerprint(path: str | os.PathLike[str]) -> str:

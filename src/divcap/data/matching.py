@@ -66,7 +66,8 @@ def _rounds(depth: int) -> Iterator[tuple[_Key, _Key]]:
     keys += [partial(_Name.tail, depth=d, extension=e) for d in range(depth, -1, -1) for e in (True, False)]
     keys += [lambda name: name.stem.casefold()]
     yield from zip(keys, keys, strict=True)
-    bare, any_number = partial(_Name.number, bare=True), partial(_Name.number, bare=False)
+    bare = partial(_Name.number, bare=True)
+    any_number = partial(_Name.number, bare=False)
     yield from [(bare, any_number), (any_number, bare)]
 
 
@@ -93,7 +94,8 @@ def match_records(
     folders as it takes to tell namesakes apart, or if one is the other's number. Raises `DivcapError` where
     a name fits several.
     """
-    left, right = [_names_of(video) for video in videos], [_names_of(record) for record in records]
+    left = [_names_of(video) for video in videos]
+    right = [_names_of(record) for record in records]
     depth = min(
         _DEEPEST,
         *(max((len(n.folders) for names in side for n in names), default=0) for side in (left, right)),

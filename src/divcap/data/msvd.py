@@ -12,7 +12,9 @@ from divcap.progress import SILENT
 
 MAPPING_FILE = "youtube_mapping.txt"
 
-_CLIPS, _LAST_TRAIN, _LAST_VAL = 1970, 1200, 1300
+_CLIPS = 1970
+_LAST_TRAIN = 1200
+_LAST_VAL = 1300
 _NUMBERED = re.compile(r"vid(\d{1,4})")
 
 

@@ -29,7 +29,8 @@ class RowNumbers:
         if self._is_over or len(self._ids) == _ROWS_SEEN:
             return
         if layout.ids[0] in layout.named or len(names) > 1 or not re.fullmatch("[0-9]{1,18}", names[0]):
-            self._is_over, self._ids = True, []
+            self._is_over = True
+            self._ids = []
             return
         self._key = layout.ids[0]
         self._ids.append(int(names[0]))
@@ -50,7 +51,9 @@ class RowNumbers:
             if _NAMES_VIDEOS.search(plain_name(key)):
                 numbered += sum(text.isdigit() for _, text in cells)
             count_rows = len(set(ids)) == len(ids) and max(ids) - min(ids) < 2 * len(ids)
-            has_files, has_names, vague = 2 * files >= len(ids), 2 * numbered >= len(ids), is_vague(self._key)
+            has_files = 2 * files >= len(ids)
+            has_names = 2 * numbered >= len(ids)
+            vague = is_vague(self._key)
             message = (
                 f"{self._key!r} may number the rows, and {key!r} name the videos ({cells[0][1]}); "
                 "choose with --id-column"

@@ -85,7 +85,8 @@ def _find_header(lines: list[str], need_captions: bool) -> tuple[int, str] | Non
 
     Failing that, the first line of short names that has one of the two, unless rows of data precede it.
     """
-    half_known, seen_data = None, False
+    half_known = None
+    seen_data = False
     for index, line in islice(_content(lines), _LINES_TO_FIND_A_HEADER):
         for delimiter in _DELIMITERS:
             cells = filled(next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True)))
@@ -167,7 +168,8 @@ def _headerless_rows(path: Path, lines: list[str], collector: Collector) -> tupl
         rows = [(index + 1, [line]) for index, line in content if index < first]
         rows = _without_titles(rows + parse(path, lines, first, delimiter, collector), collector)
     else:
-        delimiter, rows = " ", [(index + 1, line.split(maxsplit=1)) for index, line in content]
+        delimiter = " "
+        rows = [(index + 1, line.split(maxsplit=1)) for index, line in content]
         for _, cells in rows:
             cells[0] = cells[0].removesuffix(":")
         # Without a digit to tell it by, an id looks like the first word of a caption.

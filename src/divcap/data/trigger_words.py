@@ -21,7 +21,8 @@ def with_prefix(result: CaptionSet, prefix: str) -> CaptionSet:
 
 def with_trigger_words(result: CaptionSet, words: str) -> CaptionSet:
     """`result` with `words` and a space before each caption, once. Empty `words` remove those it had."""
-    old, new = result.trigger_words, words.strip()
+    old = result.trigger_words
+    new = words.strip()
     if not (old or new):
         return result
     return replace(

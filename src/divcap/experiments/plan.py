@@ -102,7 +102,8 @@ def read_plan(path: Path, overrides: Mapping[str, Any]) -> Plan:
 def _variant(folder: Path, file: _File, name: str, overrides: dict[str, Any]) -> Variant:
     shared = {"recipe": file.recipe, "protocol": file.protocol, "most_videos": file.most_videos}
     own = _VariantTable.of(shared | file.variants[name])
-    settings, model = file.set | own.set | overrides, own.model
+    settings = file.set | own.set | overrides
+    model = own.model
     recipe = load_recipe(own.recipe if own.recipe in built_in_recipes() else folder / own.recipe, settings)
     if model and (fixed := [key for key in own.set if key not in SEARCH_KEYS]):
         raise UsageError(f"a trained model's '{fixed[0]}' cannot be changed")

@@ -21,7 +21,9 @@ class Trial:
     folder: Path
 
     def __init__(self, variant: Variant, bench: Bench) -> None:
-        self.variant, self.recipe, self._bench = variant, variant.recipe, bench
+        self.variant = variant
+        self.recipe = variant.recipe
+        self._bench = bench
 
     def captions(self, videos: Sequence[Video]) -> Sets:
         raise NotImplementedError
@@ -42,7 +44,8 @@ class Trial:
 
     def outcome(self) -> dict[str, Any]:
         """`scores` and `transfer`, as `divcap evaluate` writes them."""
-        bench, pool = self._bench, self.load(self._bench.sources, "train") if self._is_set else []
+        bench = self._bench
+        pool = self.load(self._bench.sources, "train") if self._is_set else []
         inputs = self.sets, videos_digest(pool + self.videos)
         scores = self._scores([*inputs, bench.meteor], lambda: self._score(pool))
         if bench.meteor and scores["top1"]["meteor"] is None:
@@ -78,7 +81,8 @@ class Trial:
 
     def _score_transfer(self, sources: Sources) -> dict[str, Any]:
         videos = self.load(sources, None)
-        sets, references = self.captions(videos), references_of(videos)
+        sets = self.captions(videos)
+        references = references_of(videos)
         return self._scores(
             [sets, references, self.variant.recipe.sentence_model],
             lambda: evaluate(sets, references, meteor=False, embedder=self.embedder()).to_dict(

@@ -37,7 +37,8 @@ def combine(estimates: Sequence[Estimate]) -> Estimate:
     halves = [(bounds[1] - bounds[0]) / 2 for _, bounds in estimates if bounds]
     if len(values) < len(estimates):
         return None, None
-    mean, luck = fmean(values), student.ppf(0.975, len(values) - 1) * stdev(values) / math.sqrt(len(values))
+    mean = fmean(values)
+    luck = student.ppf(0.975, len(values) - 1) * stdev(values) / math.sqrt(len(values))
     if not halves:
         return mean, None
     half = math.hypot(fmean(halves), luck)

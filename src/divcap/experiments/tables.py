@@ -43,7 +43,9 @@ def render_examples(sets: Mapping[str, Mapping[str, Sequence[str]]]) -> str:
 
 
 def _rows(outcome: dict[str, Any], baseline: str | None) -> dict[str, Row]:
-    scores, transfer, sizes = outcome["scores"], outcome.get("transfer", {}), outcome.get("sizes") or {}
+    scores = outcome["scores"]
+    transfer = outcome.get("transfer", {})
+    sizes = outcome.get("sizes") or {}
     rows: dict[str, Row] = {"Summary": {label: _bounded(scores, *key) for label, key in _HEADLINE.items()}}
     rows["Summary"]["distinct slots"] = _number(outcome.get("distinct_slots"))
     rows[f"Difference from {_plain(baseline or '')}, paired"] = {

@@ -80,7 +80,9 @@ class NetworkTrial(Trial):
 
     def _training(self) -> dict[str, Any]:
         def run() -> dict[str, Any]:
-            bench, begun, folder = self._bench, time.process_time(), self.folder / "model"
+            bench = self._bench
+            begun = time.process_time()
+            folder = self.folder / "model"
             # A run that was stopped carries on, unless it was validating with another search.
             train(
                 self.recipe,
@@ -96,12 +98,14 @@ class NetworkTrial(Trial):
 
     def _search(self, videos: Sequence[Video]) -> dict[str, Sets]:
         """Each video's slots' own sentences, and its distinct captions. For those a search may widen."""
-        is_distinct, count = self.variant.protocol == "distinct", self.recipe.model.slots
+        is_distinct = self.variant.protocol == "distinct"
+        count = self.recipe.model.slots
 
         def write() -> dict[str, Any]:
             ranker = Ranker.from_arrays(self.model.ranking)
             model = SetModel(self.model.network.to(choose_device(self._bench.device)), ranker)
-            slots, distinct = {}, {}
+            slots = {}
+            distinct = {}
             for video in self._bench.progress.track(videos, "captioning"):
                 encoding = model.encode(video.features)
                 proposal = model.propose(encoding, count if is_distinct else 1)

@@ -31,11 +31,13 @@ class PeopleTrial(Trial):
         self.folder = bench.folder / "runs" / "references"
 
     def captions(self, videos: Sequence[Video]) -> Sets:
-        captions, size = [video.captions for video in videos], self.recipe.references
+        captions = [video.captions for video in videos]
+        size = self.recipe.references
         groups = [torch.arange(len(texts)) for texts in captions]
         if self.recipe.clustered:
             groups = cluster_captions(captions, size, self.embedder(), self._bench.progress)
-        noise, sets = torch.Generator().manual_seed(self.recipe.seed), {}
+        noise = torch.Generator().manual_seed(self.recipe.seed)
+        sets = {}
         for video, group in zip(videos, groups, strict=True):
             order = torch.randperm(len(group), generator=noise).tolist()
             sets[video.id] = list({int(group[i]): video.captions[i] for i in order}.values())[:size]
@@ -56,7 +58,8 @@ class VlmTrial(Trial):
     def __init__(self, variant: Variant, bench: Bench) -> None:
         super().__init__(variant, bench)
         folder = model_files(DEFAULT_VLM if variant.vlm == "default" else str(variant.vlm))
-        vlm, keys = SmolVlm(folder, Backend.choose(bench.device)), self.recipe.flat()
+        vlm = SmolVlm(folder, Backend.choose(bench.device))
+        keys = self.recipe.flat()
         search = [keys[key] for key in ("frames", "slots", "group_penalty", "max_words")]
         self.folder = (
             bench.folder

@@ -38,7 +38,8 @@ def beam_search(
     history = torch.full((len(slots), 1), END, device=device)
     for length in range(1, max_words + 2):
         log_probabilities, state = step(history[:, -1], state)
-        alive, vocabulary = scores.shape[1], log_probabilities.shape[1]
+        alive = scores.shape[1]
+        vocabulary = log_probabilities.shape[1]
         totals = (scores.view(-1, 1) + log_probabilities).view(len(slots), alive * vocabulary)
         endings = totals[:, END::vocabulary].clone()
         totals[:, END::vocabulary] = -torch.inf
@@ -62,7 +63,9 @@ def beam_search(
         ]
         if not len(rows):
             break
-        slots, scores, choices = [slots[row] for row in rows.tolist()], scores[rows], choices[rows]
+        slots = [slots[row] for row in rows.tolist()]
+        scores = scores[rows]
+        choices = choices[rows]
         parents = (rows[:, None] * alive + choices // vocabulary).flatten()
         history = torch.cat([history[parents], (choices % vocabulary).view(-1, 1)], 1)
         state = tuple(part[parents] for part in state)

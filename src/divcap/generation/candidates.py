@@ -33,7 +33,9 @@ class WordRules:
     """Facts about each token that keep a search from stuttering or stopping mid-sentence: all (tokens,)."""
 
     def __init__(self, model: Network) -> None:
-        words, concepts, device = model.lexicon.words, model.concepts, model.device
+        words = model.lexicon.words
+        concepts = model.concepts
+        device = model.device
         self.cannot_end = torch.tensor([word in CANNOT_END for word in words], device=device)
         self.cannot_end[END] = True
         # Words of one family exclude each other within a sentence: "baby" and "babies", "red" and "red".
@@ -60,9 +62,11 @@ class Generation:
         if len(lengths := config.lengths) > 1:
             batch = replace(batch.part([0] * len(lengths)), length_condition=batch.frames.new_tensor(lengths))
         self._decoder = model.step_decoder(batch, torch.isin(rules.family, asked))
-        ids, start = self._decoder.ids, self._decoder.start
+        ids = self._decoder.ids
+        start = self._decoder.start
         self._token_of = ids.tolist()
-        self._family, self._may_repeat = rules.family[ids], rules.may_repeat[ids]
+        self._family = rules.family[ids]
+        self._may_repeat = rules.may_repeat[ids]
         self._cannot_end = rules.cannot_end[ids]
         self._expresses = self._family == asked[:, None]
         self._pmi = model.pmi(concept_logits)[:, ids] if config.guidance else None
@@ -70,13 +74,16 @@ class Generation:
         guidance[: len(guidance) // len(batch.frames)] = config.guidance
         used = torch.zeros(len(start[0]), len(ids), dtype=torch.bool, device=model.device)
         self._start = (*start, guidance, used)
-        self.slots, self.slot_logits = len(start[0]) * self._decoder.groups, self._decoder.slot_logits
+        self.slots = len(start[0]) * self._decoder.groups
+        self.slot_logits = self._decoder.slot_logits
 
     def candidates(self, beams: int) -> list[Candidate]:
         """Each slot's likeliest sentences."""
-        step, start = self._step, self._start
+        step = self._step
+        start = self._start
         if len(self._asked):
-            step, start = self._steered_step, (*start, start[-1].new_ones(len(start[0]), len(self._asked)))
+            step = self._steered_step
+            start = (*start, start[-1].new_ones(len(start[0]), len(self._asked)))
         search = self._decoder.search or beam_search
         found = search(step, start, beams, self._config.max_words, self._config.length_penalty)
         return [

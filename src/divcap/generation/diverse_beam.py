@@ -26,7 +26,8 @@ def diverse_beam_search(
     device = state[0].device
     finished: list[list[Hypothesis]] = [[] for _ in range(groups)]
     rows_of = {group: torch.zeros(1, dtype=torch.int64, device=device) for group in range(groups)}
-    scores, history = torch.zeros(1, device=device), torch.full((1, 1), END, device=device)
+    scores = torch.zeros(1, device=device)
+    history = torch.full((1, 1), END, device=device)
     for _ in range(max_words + 1):
         log_probabilities, state = step(history[:, -1], state)
         totals = scores[:, None] + log_probabilities
@@ -37,7 +38,8 @@ def diverse_beam_search(
             values, choices = guided.topk(min(beams - len(finished[group]), len(guided)))
             first = len(going)
             for choice in choices[values.isfinite()].tolist():
-                row, word = int(rows[choice // len(chosen)]), choice % len(chosen)
+                row = int(rows[choice // len(chosen)])
+                word = choice % len(chosen)
                 chosen[word] += 1
                 if word == END:
                     finished[group].append(
@@ -50,6 +52,7 @@ def diverse_beam_search(
             break
         rows_of = {group: rows for group, rows in rows_of.items() if len(rows)}
         parents, words = torch.tensor(going, device=device).unbind(1)
-        scores, history = totals[parents, words], torch.cat([history[parents], words[:, None]], 1)
+        scores = totals[parents, words]
+        history = torch.cat([history[parents], words[:, None]], 1)
         state = tuple(part[parents] for part in state)
     return [sorted(group, key=lambda h: -h.merit(length_penalty)) for group in finished]

@@ -11,7 +11,8 @@ def sample(step: Step, state: State, max_words: int, temperature: float) -> list
 
     The random numbers are the same at every call, so the sentences depend on the arguments alone.
     """
-    device, count = state[0].device, len(state[0])
+    device = state[0].device
+    count = len(state[0])
     noise = torch.rand(max_words + 1, count, 1, generator=torch.Generator().manual_seed(0)).to(device)
     rows = torch.arange(count, device=device)
     history = torch.full((count, 1), END, device=device)
@@ -25,6 +26,7 @@ def sample(step: Step, state: State, max_words: int, temperature: float) -> list
         going = (words[:, 0] != END) & (words[:, 0] < shares.shape[1])
         if not going.any():
             break
-        rows, history = rows[going], torch.cat([history, words], 1)[going]
+        rows = rows[going]
+        history = torch.cat([history, words], 1)[going]
         state = tuple(part[going] for part in state)
     return sentences

@@ -17,7 +17,8 @@ from divcap.storage.streams import StreamInfo
 from divcap.text.concepts import Concepts
 from divcap.text.vocabulary import Vocabulary
 
-_NETWORK, _RANKING = "network.", "ranking."
+_NETWORK = "network."
+_RANKING = "ranking."
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ def load_model(folder: Path) -> StoredModel:
     if isinstance(architecture := files.network.get("architecture"), str) and architecture not in METHODS:
         raise ModelError(f"{folder / SETTINGS}: the architecture '{architecture}' needs a newer divcap")
     weights = {n: v.float() if v.is_floating_point() else v for n, v in files.section(_NETWORK).items()}
-    vocabulary, concepts = Vocabulary(files.words["words"]), Concepts(files.words["concepts"])
+    vocabulary = Vocabulary(files.words["words"])
+    concepts = Concepts(files.words["concepts"])
     try:
         config = config_classes(architecture)[0].of(files.network)
         object_width = files.streams["objects"].width if config.objects else 0

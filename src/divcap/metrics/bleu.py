@@ -7,7 +7,8 @@ from divcap.metrics.ngrams import ORDERS, Floats, Integers, Sentences, distinct,
 
 # The reference scorer's guards against dividing by zero. They act as smoothing in a sentence without
 # a matching 4-gram, so sentence scores depend on their exact values.
-_ABOVE, _BELOW = 1e-15, 1e-9
+_ABOVE = 1e-15
+_BELOW = 1e-9
 
 
 def bleu_statistics(captions: Sentences, references: Sentences) -> Floats:

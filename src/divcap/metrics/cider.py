@@ -71,7 +71,8 @@ class WordWeights:
 
 def cider(captions: Weighted, references: Weighted) -> Floats:
     """(M,) from 0 to 10: 10 · mean over references and n of penalty · Σ_g min(c_g, r_g) · r_g / (|c| |r|)."""
-    ours, theirs = captions.sentences, references.sentences
+    ours = captions.sentences
+    theirs = references.sentences
     table = distinct(ours.slots)
     clipped = _products(
         (ours, ours.slots, captions.unit_idf()),
@@ -104,7 +105,8 @@ def _products(left: _Side, right: _Side, table: Hashes) -> Floats:
     matrices: list[Any] = []
     for sentences, slots, values in (left, right):
         columns, known = look_up(table, slots)
-        shape, places = (len(sentences), len(table)), (sentences.rows[known], columns[known])
+        shape = (len(sentences), len(table))
+        places = (sentences.rows[known], columns[known])
         if dense:
             matrices.append(np.zeros(shape))
             matrices[-1][places] = values[known]
@@ -125,7 +127,8 @@ class References:
         sizes = [len(captions) for captions in videos]
         sentences = encode([caption for captions in videos for caption in captions])
         self.weights = WordWeights.count(sentences, sizes) if corpus is None else WordWeights.of(corpus)
-        self._weighted, self._rows = self.weights.weigh(sentences), consecutive(sizes)
+        self._weighted = self.weights.weigh(sentences)
+        self._rows = consecutive(sizes)
 
     def __getitem__(self, video: int) -> Weighted:
         return self._weighted.take(self._rows[video])

@@ -93,7 +93,8 @@ def nearest_captions(
     if leaked := [name for name in names if name in videos]:
         raise DivcapError(f"videos to be scored are among the training videos: {name_a_few(leaked)}")
     vectors = _unit_rows([*videos.values(), *(training_videos[name] for name in names)])
-    queries, keys = vectors[: len(videos)], vectors[len(videos) :]
+    queries = vectors[: len(videos)]
+    keys = vectors[len(videos) :]
     nearest = [
         row.tolist()
         for start in range(0, len(queries), _QUERIES_PER_BLOCK)

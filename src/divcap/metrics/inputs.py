@@ -54,7 +54,9 @@ def load(
 
 def load_references(source: Source, notes: Notes, split: str | None = None) -> tuple[list[Record], int]:
     """The videos that have a reference, without their empty captions, and how many of those there were."""
-    kept, emptied, count = [], [], 0
+    kept = []
+    emptied = []
+    count = 0
     for record in load(source, notes, split):
         usable = record.keeping(has_words)
         captions = usable.captions
@@ -95,7 +97,10 @@ class Pairing:
 def pair(predictions: list[Record], references: list[Record], notes: Notes, label: str) -> Pairing:
     """Match `predictions` to `references`. `label` is what the messages call the former."""
     index_of = {id(record): index for index, record in enumerate(references)}
-    sets, unknown, failed, answered = {}, [], [], set()
+    sets = {}
+    unknown = []
+    failed = []
+    answered = set()
     for prediction, reference in zip(predictions, match_records(references, predictions), strict=True):
         if reference is None:
             unknown.append(prediction.id)

@@ -23,11 +23,17 @@ SECONDS_OF_SILENCE = 180.0
 
 # The jar's settings for English. The stages are exact, stem, synonym and paraphrase matches.
 _STAGE_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])
-_ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
+_ALPHA = 0.85
+_BETA = 0.2
+_GAMMA = 0.6
+_DELTA = 0.75
 # Columns of the statistics. Each pair is (caption, reference). A stage has two pairs: its matched
 # content words, and its matched function words.
-_LENGTHS, _FUNCTION_WORDS, _STAGES = slice(0, 2), slice(2, 4), slice(4, 20)
-_CHUNKS, _MATCHED = 20, slice(21, 23)
+_LENGTHS = slice(0, 2)
+_FUNCTION_WORDS = slice(2, 4)
+_STAGES = slice(4, 20)
+_CHUNKS = 20
+_MATCHED = slice(21, 23)
 _COLUMNS = 23
 
 
@@ -55,7 +61,8 @@ def meteor_statistics(
 ) -> list[Floats]:
     """For each set of M captions, (M, 23) statistics against the best reference, which add up."""
     command = meteor_command()
-    asked, answer_of = 0, []
+    asked = 0
+    answer_of = []
     try:
         # Files in place of pipes: neither side can block the other, and the jar ends with its input.
         with tempfile.TemporaryFile() as requests, tempfile.TemporaryFile() as errors:

@@ -111,7 +111,8 @@ def _encode_block(captions: Sequence[str]) -> tuple[np.ndarray, ...]:
     words = np.fromiter(map(_hash, chain.from_iterable(tokens)), np.uint64, lengths.sum())
     sentence = np.repeat(np.arange(len(tokens), dtype=np.uint16), lengths)
 
-    all_grams, all_rows = [], []
+    all_grams = []
+    all_rows = []
     rolling = words
     for order in range(ORDERS):
         if order:
@@ -121,10 +122,12 @@ def _encode_block(captions: Sequence[str]) -> tuple[np.ndarray, ...]:
         whole = first == sentence[order:]
         all_grams.append((rolling[whole] & ~_ORDER_BITS) | np.uint64(order))
         all_rows.append(first[whole])
-    grams, rows = np.concatenate(all_grams), np.concatenate(all_rows)
+    grams = np.concatenate(all_grams)
+    rows = np.concatenate(all_rows)
     by_gram = grams.argsort()
     ordered = by_gram[rows[by_gram].argsort(kind="stable")]
-    grams, rows = grams[ordered], rows[ordered]
+    grams = grams[ordered]
+    rows = rows[ordered]
 
     opens_run = np.ones(len(grams), bool)
     opens_run[1:] = (grams[1:] != grams[:-1]) | (rows[1:] != rows[:-1])

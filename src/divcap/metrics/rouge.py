@@ -30,7 +30,8 @@ def _common_lengths(captions: Sentences, references: Sentences) -> Integers:
     size = (len(positions) + count + 7) // 8
 
     masks = [where.get(word, 0) for word in captions.words.tolist()]
-    steps, start = [], 0
+    steps = []
+    start = 0
     for end in captions.lengths.cumsum().tolist():
         row = every_word
         for mask in masks[start:end]:

@@ -86,7 +86,8 @@ def evaluate(
     if corpus is not None and len(corpus) < 2:
         raise UsageError("word weights need the captions of at least two videos")
     extras = _slow_scores(all_sets, truths, meteor, embedder, notes)
-    weighted, statistics = References(truths, corpus), []
+    weighted = References(truths, corpus)
+    statistics = []
     for sets, extra in zip(all_sets, extras, strict=True):
         scores, diversity = score_sets(sets, weighted, notes)
         if corpus is None and len(truths) == 1:
@@ -176,7 +177,8 @@ def _fingerprint(groups: _Sets) -> str:
 
 def _signature(coverage: dict[str, Any], settings: dict[str, str]) -> str:
     """`refs`, `idf` and `consensus` hash the references, the word weights' corpus and the pools."""
-    fewest, most = coverage["fewest_captions"], coverage["most_captions"]
+    fewest = coverage["fewest_captions"]
+    most = coverage["most_captions"]
     head = {
         "divcap": version("divcap"),
         "tok": "ptb",

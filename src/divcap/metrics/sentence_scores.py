@@ -34,13 +34,17 @@ def score_sets(
     sets: Sequence[Sequence[str]], corpus: References, progress: Progress
 ) -> tuple[dict[str, SentenceScores], Statistics]:
     """BLEU, ROUGE-L and CIDEr-D of every caption, and the diversity of every set."""
-    bleus, rouges, ciders, diversities = [], [], [], []
+    bleus = []
+    rouges = []
+    ciders = []
+    diversities = []
     for video in progress.track(range(len(sets)), "Scoring"):
         if (offset := video % _VIDEOS_PER_BLOCK) == 0:
             block = sets[video : video + _VIDEOS_PER_BLOCK]
             encoded = corpus.weights.weigh(encode([text for captions in block for text in captions]))
             rows = consecutive(map(len, block))
-        captions, references = encoded.take(rows[offset]), corpus[video]
+        captions = encoded.take(rows[offset])
+        references = corpus[video]
         bleus.append(bleu_statistics(captions.sentences, references.sentences))
         rouges.append(rouge_l(captions.sentences, references.sentences))
         ciders.append(cider(captions, references))
@@ -67,9 +71,11 @@ def aggregate(
     statistics: Statistics = {}
     for name, metric in scores.items():
         if metric.reduce is None:
-            sentences, top1 = metric.values, Statistic.average(metric.values[starts])
+            sentences = metric.values
+            top1 = Statistic.average(metric.values[starts])
         else:
-            sentences, top1 = metric.reduce(metric.values), Statistic(metric.values[starts], metric.reduce)
+            sentences = metric.reduce(metric.values)
+            top1 = Statistic(metric.values[starts], metric.reduce)
         statistics["top1", name] = top1
         if counts.max() > 1:
             statistics["oracle", name] = Statistic.average(np.maximum.reduceat(sentences, starts))

@@ -89,7 +89,8 @@ def p_values(ours: Mapping[Key, Statistic], theirs: Mapping[Key, Statistic]) -> 
     for swaps in _swaps(_count_videos(ours)):
         tried += len(swaps)
         for key in keys:
-            one, other = ours[key], theirs[key]
+            one = ours[key]
+            other = theirs[key]
             moved = swaps @ (other.rows - one.rows)
             swapped = one.reduce(one.rows.sum(axis=0) + moved) - other.reduce(other.rows.sum(axis=0) - moved)
             observed = abs(one.overall() - other.overall())

@@ -26,7 +26,8 @@ class Settings(BaseModel):
             return cls.model_validate(dict(values))
         except ValidationError as error:
             first = error.errors()[0]
-            key, rule = ".".join(map(str, first["loc"])), first["msg"].replace("Input should", "must")
+            key = ".".join(map(str, first["loc"]))
+            rule = first["msg"].replace("Input should", "must")
             if first["type"] == "extra_forbidden":
                 raise UsageError(
                     f"unknown key '{key}'; the keys are {', '.join(cls.model_fields)}"

@@ -26,7 +26,8 @@ class CaptionCriterion:
     """Cross-entropy on every reference. A method overrides `predict` to choose others, or to add terms."""
 
     def __init__(self, config: CriterionConfig, teacher: SoftTargets | None = None) -> None:
-        self.config, self.teacher = config, teacher
+        self.config = config
+        self.teacher = teacher
 
     def __call__(self, model: Any, batch: TrainingBatch, done: float = 0.0) -> dict[str, Tensor]:
         """The unweighted terms, for the method's own network. `done` is the share of the run that is over."""

@@ -24,7 +24,8 @@ def fuse(features: Mapping[str, FrameFeatures]) -> VideoFeatures:
 
 def nearest_rows(wanted: FrameFeatures, other: FrameFeatures) -> list[int]:
     """The row of `other` for each row of `wanted`. Features without times are taken to be evenly spaced."""
-    ours, theirs = np.array(wanted.times), np.array(other.times)
+    ours = np.array(wanted.times)
+    theirs = np.array(other.times)
     if not len(ours) or not len(theirs):
         ours, theirs = ((np.arange(len(f.values)) + 0.5) / len(f.values) for f in (wanted, other))
     return np.abs(ours[:, None] - theirs).argmin(1).tolist()

@@ -39,7 +39,8 @@ class Gaussian(NamedTuple):
 
     def divergence(self, other: "Gaussian") -> Tensor:
         """KL(self ‖ other)."""
-        ratio, gap = self.log_variance - other.log_variance, self.mean - other.mean
+        ratio = self.log_variance - other.log_variance
+        gap = self.mean - other.mean
         return (ratio.exp() - ratio - 1 + gap.square() * (-other.log_variance).exp()).sum(-1) / 2
 
 
@@ -54,7 +55,8 @@ class Posterior(nn.Module):
 
     def forward(self, evidence: Tensor, sizes: list[int]) -> tuple[Gaussian, Tensor]:
         """q and a draw from it, both (tokens, latent). `sizes` counts the tokens of each step."""
-        steps, draws = list[Gaussian](), list[Tensor]()
+        steps = list[Gaussian]()
+        draws = list[Tensor]()
         for given in self.from_evidence(evidence).split(sizes):
             steps.append(Gaussian.of(given + self.from_latent(draws[-1][: len(given)]) if draws else given))
             draws.append(steps[-1].draw(torch.randn_like(steps[-1].mean)))
@@ -69,7 +71,8 @@ class Prior(nn.Module):
 
     def __init__(self, config: LatentConfig, latent: int, given: int) -> None:
         super().__init__()
-        self.latent, self.width = latent, max(config.width // 2, 1)
+        self.latent = latent
+        self.width = max(config.width // 2, 1)
         self.from_video = nn.Linear(config.width, 4 * self.width)
         self.from_inputs = nn.Linear(config.word_width + given, 4 * self.width, bias=False)
         self.from_state = nn.Linear(self.width + latent, 4 * self.width, bias=False)
@@ -88,10 +91,12 @@ class Prior(nn.Module):
         return Gaussian.of(self.output(hidden)), (constant, hidden, cell)
 
     def forward(self, videos: Tensor, inputs: Tensor, draws: Tensor, sizes: list[int]) -> Gaussian:
-        state, steps = self.start(videos), list[Gaussian]()
+        state = self.start(videos)
+        steps = list[Gaussian]()
         for given, drawn in zip(inputs.split(sizes), draws.split(sizes), strict=True):
             prior, state = self.advance(given, state)
-            state, steps = (*state, drawn), [*steps, prior]
+            state = (*state, drawn)
+            steps = [*steps, prior]
         return Gaussian.joined(steps, 0)
 
 
@@ -112,7 +117,8 @@ class LatentNetwork(SlotNetwork):
 
     def __init__(self, config: LatentConfig, spec: DataSpec, parts: int) -> None:
         super().__init__(config, spec)
-        latent, half = config.latent_width // parts, max(config.width // 2, 1)
+        latent = config.latent_width // parts
+        half = max(config.width // 2, 1)
         self.reader = nn.GRU(config.word_width, half, bidirectional=True)
         self.priors = nn.ModuleList(Prior(config, latent, part * latent) for part in range(parts))
         self.from_latent = nn.Linear(config.latent_width, 4 * config.width, bias=False)
@@ -131,11 +137,13 @@ class LatentNetwork(SlotNetwork):
         return self.reader(PackedSequence(vectors, words.batch_sizes))[0].data
 
     def reconstruct(self, batch: VideoBatch, inputs: DecoderInput) -> Reconstruction:
-        packed, videos = pack_tokens(inputs), self.pool(batch)[inputs.videos]
+        packed = pack_tokens(inputs)
+        videos = self.pool(batch)[inputs.videos]
         previous, captions, steps = packed.data.unbind(1)
         words = PackedSequence(inputs.tokens[captions, steps], packed.batch_sizes)
         posteriors, draws = map(list, zip(*self.infer(words, captions, videos), strict=True))
-        before, sizes = self.embed(inputs.support[previous]), packed.batch_sizes.tolist()
+        before = self.embed(inputs.support[previous])
+        sizes = packed.batch_sizes.tolist()
         priors = [
             prior(videos[packed.sorted_indices], torch.cat([before, *draws[:part]], 1), draws[part], sizes)
             for part, prior in enumerate(self.priors)
@@ -150,7 +158,8 @@ class LatentNetwork(SlotNetwork):
 
     def step_decoder(self, batch: VideoBatch, needed: Tensor) -> StepDecoder:
         """Each slot draws from the prior with noise of its own, the same for every video and beam."""
-        config, videos = self.config, self.pool(batch).expand(self.config.slots, -1)
+        config = self.config
+        videos = self.pool(batch).expand(self.config.slots, -1)
         decoder = self.head.step_decoder(videos, self._grounding(batch), needed)
         shape = config.slots, config.max_words + 1, len(self.priors), config.latent_width // len(self.priors)
         noise = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(self.device).flatten(0, 1)
@@ -158,7 +167,9 @@ class LatentNetwork(SlotNetwork):
 
         def step(previous: Tensor, state: State) -> tuple[Tensor, State]:
             place, hidden, cell, constant, *rest = state
-            before, draws, following = self.embed(decoder.ids[previous]), list[Tensor](), list[Tensor]()
+            before = self.embed(decoder.ids[previous])
+            draws = list[Tensor]()
+            following = list[Tensor]()
             for part, prior in enumerate(priors):
                 gaussian, own = prior.advance(torch.cat([before, *draws], 1), tuple(rest[4 * part :][:4]))
                 draws.append(gaussian.draw(noise[place, part]))

@@ -69,7 +69,8 @@ class LstmHead(nn.Module):
         extra: Tensor | None = None,
     ) -> DecoderOutput:
         """`extra` (tokens, 4 · width) joins the gates, in `pack_tokens`' order. Padding is not computed."""
-        packed, vectors = pack_tokens(inputs), self._vectors(inputs.support, grounding)
+        packed = pack_tokens(inputs)
+        vectors = self._vectors(inputs.support, grounding)
         previous, captions, steps = packed.data.unbind(1)
         constant = self.from_encoding(encodings[packed.sorted_indices])
         hidden = cell = torch.zeros_like(encodings)
@@ -102,7 +103,8 @@ class LstmHead(nn.Module):
             # Ids are ranks by frequency, which by Zipf's law stand in for the frequencies.
             promise = (grounding.pmi[0] - (ids + 1).log()).masked_fill((ids <= UNKNOWN) | needed, torch.inf)
             ids = promise.topk(_SHORTLIST).indices.sort().values
-        vectors, bias = self._vectors(ids, grounding), self.word_bias[ids]
+        vectors = self._vectors(ids, grounding)
+        bias = self.word_bias[ids]
         pmi = None if grounding is None else grounding.pmi[:1, ids]
 
         def step(previous: Tensor, state: State) -> tuple[Tensor, State]:
@@ -125,6 +127,7 @@ class LstmHead(nn.Module):
         vectors = functional.embedding(ids, self.word_vectors)
         if grounding is None:
             return vectors
-        owners, count = grounding.concept_of_word[ids], len(grounding.concept_vectors)
+        owners = grounding.concept_of_word[ids]
+        count = len(grounding.concept_vectors)
         meanings = self.word_meaning(grounding.concept_vectors[owners.clamp(max=count - 1)])
         return vectors + meanings * (owners < count)[:, None]

@@ -65,9 +65,14 @@ class Network(nn.Module):
 
     def __init__(self, config: NetworkConfig, spec: DataSpec) -> None:
         super().__init__()
-        vocabulary, concepts, widths = spec.vocabulary, spec.concepts, spec.widths
-        self.config, self.spec = config, spec
-        self.vocabulary, self.concepts, self.widths = vocabulary, concepts, widths
+        vocabulary = spec.vocabulary
+        concepts = spec.concepts
+        widths = spec.widths
+        self.config = config
+        self.spec = spec
+        self.vocabulary = vocabulary
+        self.concepts = concepts
+        self.widths = widths
         self.lexicon = Lexicon(vocabulary)
         self.register_buffer("concept_vectors", torch.zeros(len(concepts), widths.vector))
         self.register_buffer("concept_centre", torch.zeros(widths.vector))

@@ -32,14 +32,17 @@ class ObjectGraph(nn.Module):
     def __init__(self, config: NetworkConfig, object_width: int) -> None:
         super().__init__()
         width = config.width
-        self._form, self._neighbours = config.graph, config.neighbours
+        self._form = config.graph
+        self._neighbours = config.neighbours
         self._scale = config.graph_gain**2 * (width**-0.5 if config.graph_scaled else 1.0)
-        self._gain, self._residual = config.graph_gain, config.graph_residual
+        self._gain = config.graph_gain
+        self._residual = config.graph_residual
         self.project = nn.Sequential(
             nn.LayerNorm(object_width), nn.Linear(object_width, width), nn.Dropout(config.dropout)
         )
         if self._form != "none":
-            self.phi, self.psi = nn.Linear(width, width), nn.Linear(width, width)
+            self.phi = nn.Linear(width, width)
+            self.psi = nn.Linear(width, width)
             self.mix = nn.Linear(width, width, bias=False)
             if self._residual:
                 nn.init.zeros_(self.mix.weight)
@@ -68,7 +71,8 @@ def align(objects: Tensor, object_mask: Tensor) -> tuple[Tensor, Tensor]:
 
     Returns its index, and whether there is one. Both are (videos, frames, objects).
     """
-    videos, first = torch.arange(len(objects), device=objects.device), object_mask.any(2).byte().argmax(1)
+    videos = torch.arange(len(objects), device=objects.device)
+    first = object_mask.any(2).byte().argmax(1)
     unit = functional.normalize(objects, dim=-1)
     similarity = _products(unit[videos, first][:, None], unit).masked_fill(
         ~object_mask[:, :, None], -torch.inf

@@ -57,14 +57,16 @@ class PrefixHead(nn.Module):
         loaded = load_language_model(config.language_model, causal=True, untrained=config.tuning == "scratch")
         self.lexicon = PieceLexicon(vocabulary, loaded.pieces_of, loaded.text_of, loaded.end)
         self.register_buffer("model_ids", torch.tensor(self.lexicon.model_ids), persistent=False)
-        model, is_frozen = _LanguageModel(loaded.model), config.tuning == "prefix"
+        model = _LanguageModel(loaded.model)
+        is_frozen = config.tuning == "prefix"
         self._frozen = _Frozen(model) if is_frozen else None
         self.tuned = None if is_frozen else model.requires_grad_(True)
         self.register_buffer(
             "fingerprint", torch.tensor(list(loaded.fingerprint.encode()) * is_frozen).byte()
         )
         embeddings = model.body.get_input_embeddings().weight.detach()
-        self._scale, self._length = float(embeddings.std()), config.prefix_length
+        self._scale = float(embeddings.std())
+        self._length = config.prefix_length
         self.prefix = nn.Sequential(
             nn.Linear(config.width, config.width),
             nn.GELU(),
@@ -82,7 +84,9 @@ class PrefixHead(nn.Module):
         """Logits are computed only where there is a target."""
         prefixes = self._prefixes(encodings)
         previous = functional.pad(inputs.tokens[:, :-1], (1, 0), value=END)
-        states, captions, steps = [], [], []
+        states = []
+        captions = []
+        steps = []
         for group in inputs.lengths.argsort(stable=True).split(_CAPTIONS_PER_GROUP):
             lengths = inputs.lengths[group]
             mask = torch.arange(int(lengths.max()), device=lengths.device) < lengths[:, None]

@@ -32,7 +32,8 @@ class SlotNetwork(Network):
 
     def __init__(self, config: SlotConfig, spec: DataSpec) -> None:
         super().__init__(config, spec)
-        vocabulary, widths = spec.vocabulary, spec.widths
+        vocabulary = spec.vocabulary
+        widths = spec.widths
         self.frame_input = nn.Sequential(nn.Linear(widths.frame, config.width), nn.LayerNorm(config.width))
         self.temporal_layers = transformer_layers(nn.TransformerEncoderLayer, config.temporal_layers, config)
         self.encoding_norm = nn.LayerNorm(config.width)

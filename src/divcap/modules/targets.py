@@ -40,9 +40,11 @@ class Targets:
     def __init__(
         self, lexicon: Lexicon, batch: TrainingBatch, videos: Tensor, references: Tensor, sampled: int
     ) -> None:
-        words, lengths = batch.words[videos, references], batch.lengths[videos, references]
+        words = batch.words[videos, references]
+        lengths = batch.lengths[videos, references]
         tokens, lengths, self._word_places = lexicon.tokenise(words[:, : int(lengths.max())], lengths)
-        self._lexicon, self._offsets = lexicon, batch.offsets[videos, references]
+        self._lexicon = lexicon
+        self._offsets = batch.offsets[videos, references]
         support, self._chance = sample_support(len(lexicon.words), tokens, sampled)
         self.inputs = DecoderInput(tokens, lengths, videos, support)
 
@@ -61,7 +63,8 @@ class Targets:
 
     def _in_support(self, words: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
         """A token outside the softmax loses its share, and one that was sampled makes up for that."""
-        support, mass = self.inputs.support, shares.sum(1, keepdim=True)
+        support = self.inputs.support
+        mass = shares.sum(1, keepdim=True)
         tokens = self._lexicon.first_token.to(words.device)[words]
         places = torch.searchsorted(support, tokens).clamp(max=len(support) - 1)
         shares = shares * ((support[places] == tokens) & (tokens != UNKNOWN)) / self._chance[places]

@@ -26,7 +26,8 @@ class AppearanceEncoder:
     """A frozen image encoder with its preprocessing."""
 
     def __init__(self, folder: Path, stream: StreamInfo, backend: Backend) -> None:
-        self.frame_spec, self._device = frame_spec_for("appearance", stream), backend.device
+        self.frame_spec = frame_spec_for("appearance", stream)
+        self._device = backend.device
         self._tower: Callable[[Tensor], Tensor]
         if stream.has_int8:
             self._tower = ImageTower(folder, backend)
@@ -44,7 +45,8 @@ class AppearanceEncoder:
         Features are rounded to float16 here, so that stored and fresh ones give the same captions.
         """
         cells = thumbnails(frames.pixels)
-        kept, warnings = np.flatnonzero(shows_something(cells)), frames.warnings
+        kept = np.flatnonzero(shows_something(cells))
+        warnings = frames.warnings
         is_blank = frames.is_blank or not len(kept)
         if is_blank and not frames.is_blank:
             warnings += (FEATURELESS,)

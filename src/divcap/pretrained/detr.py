@@ -27,7 +27,8 @@ _FROM_TIMM = {
 
 def load_timm_detr(name: str, folder: Path, dtype: torch.dtype) -> Any | None:
     """None unless this is the original architecture, with a bottleneck ResNet under timm's names."""
-    config, path = read_config(folder / "config.json"), folder / "model.safetensors"
+    config = read_config(folder / "config.json")
+    path = folder / "model.safetensors"
     if config.get("model_type") != "detr" or not path.exists():
         return None
     with safe_open(path, "pt") as weights:

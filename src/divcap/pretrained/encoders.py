@@ -42,7 +42,8 @@ class EncoderChoice:
     @classmethod
     def behind(cls, stream: str, made: StreamInfo) -> "EncoderChoice":
         """What makes more features like those described by `made`."""
-        frames, objects = made.frames or DEFAULT_FRAMES, made.objects or DEFAULT_OBJECTS
+        frames = made.frames or DEFAULT_FRAMES
+        objects = made.objects or DEFAULT_OBJECTS
         return cls(stream, made.encoder, frames, objects, made.revision, made)
 
     def check(self) -> None:

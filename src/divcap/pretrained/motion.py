@@ -19,7 +19,8 @@ class MotionEncoder:
 
     def __init__(self, folder: Path, stream: StreamInfo, backend: Backend) -> None:
         model = load_pretrained(stream.encoder, folder, backend.dtype).to(backend.device)
-        self._model, self._backend = model, backend
+        self._model = model
+        self._backend = backend
         config = getattr(model.config, "vision_config", model.config)
         self.stream = replace(stream, clip_frames=config.num_frames)
         self.frame_spec = spec = frame_spec_for("motion", self.stream)

@@ -16,7 +16,8 @@ from divcap.video import Frames
 from divcap.video.quality.blankness import shows_something, thumbnails
 
 # Frames keep their shape and get this many pixels. DETR's own 800 by 1,067 would be 11 times as many.
-_WIDTH, _HEIGHT = 320, 240
+_WIDTH = 320
+_HEIGHT = 240
 _LEAST_SCORE = 0.2
 _FRAMES_PER_BATCH = 8
 
@@ -34,7 +35,8 @@ class ObjectDetector:
         self._model = (detr or load_pretrained(*checkpoint, AutoModelForObjectDetection)).to(backend.device)
         # The original DETR takes any size. Feature pyramids need each of their halvings to be exact.
         self._needs_halvings = detr is None
-        self._names, self._device = self._model.config.id2label, backend.device
+        self._names = self._model.config.id2label
+        self._device = backend.device
         states, _, _ = self._detect(torch.zeros(1, 3, _HEIGHT, _WIDTH, device=backend.device))
         steps = replace(stream.preprocessing, width=_WIDTH, height=_HEIGHT, crop=False, centre=())
         self.stream = replace(stream, preprocessing=steps, width=states.shape[-1], objects=objects)
@@ -55,7 +57,10 @@ class ObjectDetector:
             for whole, part in zip((values, scores, boxes, classes), found, strict=True):
                 whole[rows, : part.shape[1]] = part.cpu().numpy()
         absent = scores < _LEAST_SCORE
-        values[absent], scores[absent], boxes[absent], classes[absent] = 0, 0, 0, -1
+        values[absent] = 0
+        scores[absent] = 0
+        boxes[absent] = 0
+        classes[absent] = -1
         labels = tuple(tuple(self._names.get(index, "") for index in row) for row in classes.tolist())
         detections = Detections(labels, scores, boxes)
         return FrameFeatures(values, frames.times, frames.start, frames.end, frames.warnings, detections)

@@ -49,7 +49,8 @@ def _geometry(config: dict[str, Any]) -> tuple[int, int, bool, tuple[int, ...]]:
         keeps_shape = "height" not in size
     else:
         keeps_shape = (cuts or "crop_pct" in config) and not config.get("default_to_square")
-    resized, kept = _sides(size), _sides(config["crop_size"] if cuts else size)
+    resized = _sides(size)
+    kept = _sides(config["crop_size"] if cuts else size)
     if "crop_pct" in config and not cuts and resized[0] >= _UNCROPPED_SIZE:
         keeps_shape = False
     elif "crop_pct" in config:
@@ -70,15 +71,18 @@ def _mean_and_std(config: dict[str, Any]) -> tuple[tuple[float, ...], tuple[floa
     # EfficientNet's processor divides once more.
     again = std if config.get("include_top") else 1
     if not config.get("do_normalize", True):
-        mean, std = np.zeros(3), np.ones(3)
+        mean = np.zeros(3)
+        std = np.ones(3)
     factor = config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1
-    offset, unit = bool(config.get("offset") or config.get("rescale_offset")), 1 / round(255 * factor, 6)
+    offset = bool(config.get("offset") or config.get("rescale_offset"))
+    unit = 1 / round(255 * factor, 6)
     return tuple(((mean + offset) * unit).tolist()), tuple((std * again * unit).tolist())
 
 
 def frame_spec_for(name: str, stream: StreamInfo) -> FrameSpec:
     """The frames from which the stream called `name` is made."""
-    steps, count = stream.preprocessing, stream.frames * stream.clip_frames
+    steps = stream.preprocessing
+    count = stream.frames * stream.clip_frames
     return FrameSpec(count, steps.width, steps.height, steps.crop, keep_shape=name == "objects")
 
 
@@ -87,7 +91,8 @@ def standardise(pixels: NDArray[np.uint8], stream: StreamInfo, device: torch.dev
     steps = stream.preprocessing
     if steps.centre:
         width, height = steps.centre
-        left, top = (steps.width - width) // 2, (steps.height - height) // 2
+        left = (steps.width - width) // 2
+        top = (steps.height - height) // 2
         pixels = pixels[:, top : top + height, left : left + width]
     mean, std = (torch.tensor(values, device=device) for values in (steps.mean, steps.std))
     return ((torch.tensor(pixels, device=device) / 255 - mean) / std).permute(0, 3, 1, 2)

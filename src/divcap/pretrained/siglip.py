@@ -40,7 +40,9 @@ class Transformer:
     """A pre-norm transformer. The residual stream stays in float32, whatever the layers use."""
 
     def __init__(self, weights: Weights, config: dict[str, Any], prefix: str) -> None:
-        self.backend, self._weights, self._prefix = weights.backend, weights, prefix
+        self.backend = weights.backend
+        self._weights = weights
+        self._prefix = prefix
         self._heads: int = config["num_attention_heads"]
         self._epsilon: float = config["layer_norm_eps"]
         self._layers = [self._layer(index) for index in range(config["num_hidden_layers"])]
@@ -96,7 +98,8 @@ class Transformer:
         for index, (project, merge, expand, contract) in enumerate(self._layers, 1):
             query, key, value = project(self._normalise(tokens)).chunk(3, -1)
             if index == len(self._layers):
-                tokens, query = tokens[:, wanted], query[:, wanted]
+                tokens = tokens[:, wanted]
+                query = query[:, wanted]
             tokens += merge(self._attend(query, key, value))
             tokens += contract(self._activate(expand(self._normalise(tokens))))
         return tokens

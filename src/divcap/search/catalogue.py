@@ -49,8 +49,10 @@ class Catalogue:
         typed: dict[tuple[int, int], None] = {}
         pictures: dict[int, Picture] = {}
         speech: dict[tuple[int, int, float, float], None] = {}
-        left_out, count = [], 0
-        videos, corrections = {}, Corrections(path)
+        left_out = []
+        count = 0
+        videos = {}
+        corrections = Corrections(path)
         for stored, line in iter_rows(path):
             result = replace(corrections.apply(line), path=stored.get("path"))
             captions = [] if result.is_blank else [c for c in result.captions if c.text.strip()]

@@ -64,11 +64,13 @@ class SearchIndex:
         spaces: dict[str, PictureSpace] = {}
         files = []
         for path in paths:
-            stored, space = StoredIndex.of(path, embedder, progress), None
+            stored = StoredIndex.of(path, embedder, progress)
+            space = None
             if stored.catalogue.encoder:
                 name, revision, weights = stored.catalogue.encoder
                 if encoder:
-                    name, revision = os.fspath(encoder), None
+                    name = os.fspath(encoder)
+                    revision = None
                 try:
                     space = spaces.get(weights) or PictureSpace(name, revision, weights, device)
                     spaces[weights] = space

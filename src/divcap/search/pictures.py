@@ -15,7 +15,8 @@ from divcap.storage.hub import model_files, weights_fingerprint
 if TYPE_CHECKING:
     from divcap.pretrained.encoders import Encoder
 
-_SMALLEST_BANK, _LARGEST_BANK = 64, 1000
+_SMALLEST_BANK = 64
+_LARGEST_BANK = 1000
 _NEIGHBOURS = 16
 _ROWS_PER_PRODUCT = 8192
 
@@ -26,7 +27,8 @@ class PictureSpace:
     def __init__(self, name: str, revision: str | None, fingerprint: str, device: str) -> None:
         from divcap.pretrained.texts import TextEncoder, has_text_side
 
-        self._folder, self._device = model_files(name, revision), device
+        self._folder = model_files(name, revision)
+        self._device = device
         if weights_fingerprint(self._folder) != fingerprint:
             raise ModelError(f"'{name}' has other weights than the encoder that made these results")
         if not has_text_side(self._folder):

@@ -85,7 +85,8 @@ def _hdf5(path: Path) -> Arrays:
         import h5py
     except ImportError:
         raise InputError(path, "reading HDF5 needs h5py: pip install 'divcap[hdf5]'") from None
-    file, names = h5py.File(path, "r"), list[str]()
+    file = h5py.File(path, "r")
+    names = list[str]()
 
     def read(name: str) -> NDArray[Any]:
         dataset = file[name]

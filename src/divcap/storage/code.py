@@ -18,7 +18,8 @@ def code_digest(*modules: str, without: tuple[str, ...] = ()) -> str:
     Comments, docstrings and layout do not count.
     """
     skipped = tuple(f"{_ROOT}.{name}." for name in _PLUMBING + without)
-    trees, waiting = dict[str, str](), list(modules)
+    trees = dict[str, str]()
+    waiting = list(modules)
     while waiting:
         if (name := waiting.pop()) not in trees:
             trees[name], imports = _parse(name)

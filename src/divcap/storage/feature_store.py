@@ -184,7 +184,9 @@ class FeatureStore:
 
     def follow(self, videos: Collection[str], progress: Progress = SILENT) -> None:
         """Give the entries of videos that were moved or renamed their new paths, and the keys of those."""
-        keys, known, located = {}, {}, dict[str, str]()
+        keys = {}
+        known = {}
+        located = dict[str, str]()
         for file in self._files():
             with suppress(InputError), self._opened(file.stem) as (_, about):
                 if about["path"]:
@@ -205,7 +207,8 @@ class FeatureStore:
     def _move(self, key: str, entry: StoreEntry) -> None:
         """Appearance goes last and each file moves in one step, so the next run completes a killed move."""
         for stream in sorted(self.streams, key=lambda name: name == "appearance"):
-            old, new = self._file(key, stream), self._file(entry.key, stream)
+            old = self._file(key, stream)
+            new = self._file(entry.key, stream)
             try:
                 with self._opened(key, stream) as (tensors, about):
                     arrays = {name: tensors.get_tensor(name) for name in tensors.keys()}  # noqa: SIM118
@@ -257,7 +260,8 @@ class FeatureStore:
         if stream != "appearance" and "appearance" in self.streams:
             self._require_same_video(key, stream)
         with self._opened(key, stream) as (tensors, about):
-            values, facts = tensors.get_tensor(stream), about["streams"][stream]
+            values = tensors.get_tensor(stream)
+            facts = about["streams"][stream]
             axes = 3 if stream == "objects" else 2
             if values.ndim != axes or values.shape[-1] != self.streams[stream].width or not len(values):
                 raise ValueError(f"features of shape {values.shape}")
@@ -267,7 +271,8 @@ class FeatureStore:
             if "labels" in facts:
                 labels = tuple(map(tuple, facts["labels"]))
                 detections = Detections(labels, tensors.get_tensor("scores"), tensors.get_tensor("boxes"))
-            times, warnings = tuple(facts["times"]), tuple(facts["warnings"])
+            times = tuple(facts["times"])
+            warnings = tuple(facts["warnings"])
             return FrameFeatures(
                 values, times, facts["start"], facts["end"], warnings, detections, says_blank(facts)
             )

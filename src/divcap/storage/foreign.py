@@ -31,7 +31,8 @@ class ForeignFeatures:
     def __init__(self, path: Path, stream: str = "appearance") -> None:
         if not path.exists():
             raise InputError(path, "no such file or folder")
-        self.folder, self._stream = path, stream
+        self.folder = path
+        self._stream = stream
         self._files = _files_in(path) if path.is_dir() else {}
         self._members = {} if self._files else self._members_of_file()
         self._ids = sorted(self._files or self._members)
@@ -48,7 +49,8 @@ class ForeignFeatures:
         return StoreEntry(key, key, key, is_file=False)
 
     def read(self, key: str, stream: str = "appearance") -> FrameFeatures:
-        values, width = self._values(key), self.streams[stream].width
+        values = self._values(key)
+        width = self.streams[stream].width
         if values.shape[-1] != width:
             cause = f"{key!r} has the shape {values.shape}, but the other videos' last axis is {width} wide"
             raise InputError(self._files.get(key, self.folder), cause)
@@ -120,7 +122,8 @@ class ForeignFeatures:
         if 2 * len(means[width]) <= sum(map(len, means.values())):
             widths = name_a_few(list(map(str, means)))
             raise InputError(self.folder, f"its arrays' last axes differ ({widths}); frames must come first")
-        profile, source = channel_profile(np.stack(means[width])), self.folder.absolute().name
+        profile = channel_profile(np.stack(means[width]))
+        source = self.folder.absolute().name
         return StreamInfo("", None, profile, _UNKNOWN_STEPS, "unknown", 0, width, False, source=source)
 
 
@@ -147,7 +150,8 @@ def _files_in(folder: Path) -> dict[str, Path]:
 
 def _in_shape(values: NDArray[Any], stream: str) -> NDArray[np.float16]:
     """Without a batch axis of one in front or pooled axes of one behind. A lone vector is one frame."""
-    axes, given = 3 if stream == "objects" else 2, values.shape
+    axes = 3 if stream == "objects" else 2
+    given = values.shape
     while values.ndim > 2 and values.shape[-1] == 1:
         values = values[..., 0]
     while values.ndim > axes and len(values) == 1:

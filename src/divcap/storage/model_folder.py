@@ -76,7 +76,8 @@ def read_model_files(folder: Path) -> tuple[ModelFiles, str]:
     """The content, and the model's identity, which changes with anything that changes a caption."""
     if not (folder / SETTINGS).is_file():
         raise ModelError(f"{folder}: not a divcap model: it has no {SETTINGS}")
-    settings, words = _read_settings(folder / SETTINGS), _read_json(folder / VOCABULARY)
+    settings = _read_settings(folder / SETTINGS)
+    words = _read_json(folder / VOCABULARY)
     tensors, seals = _read_weights(folder / WEIGHTS)
     files = ModelFiles(*settings, words, tensors)
     for seal, digest in _seals(files).items():

@@ -75,8 +75,10 @@ def _letters() -> str:
 @cache
 def _rules() -> list[_Rule]:
     letters = _letters()
-    letter, alnum = f"[{letters}]", rf"[{letters}\d]"
-    tick, any_tick = f"['{_CURLY}]", f"['{_CURLY}{_OPENING}]"
+    letter = f"[{letters}]"
+    alnum = rf"[{letters}\d]"
+    tick = f"['{_CURLY}]"
+    any_tick = f"['{_CURLY}{_OPENING}]"
     word = f"{letter}{alnum}*(?:[.!?]{letter}{alnum}*)*"
     clitic = f"{tick}(?i:s|m|d|re|ve|ll)"
     negation = f"[nN]{any_tick}[tT]"

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 # END also stands before the first word.
-END, UNKNOWN = 0, 1
+END = 0
+UNKNOWN = 1
 _RESERVED = ("<end>", "<unknown>")
 _CLITIC = re.compile(r" (?=n't\b|'(?:s|re|m|ve|ll|d)\b)")
 _JOINED_CLITIC = re.compile(_CLITIC.pattern.lstrip())

@@ -68,7 +68,8 @@ def attend(
     on_frames, on_objects = (
         part.tolist() for part in network.attention(batch, network.vocabulary.encode(words))
     )
-    times, named = features["appearance"].times, _named_objects(features)
+    times = features["appearance"].times
+    named = _named_objects(features)
     return tuple(
         WordAttention(word, tuple(map(_frame, times, frames, named, objects)))
         for word, frames, objects in zip(words, on_frames, on_objects, strict=True)
@@ -77,7 +78,8 @@ def attend(
 
 def _named_objects(features: Mapping[str, FrameFeatures]) -> list[list[tuple[str, list[float]]]]:
     """The label and box of each object of each frame that the network saw."""
-    appearance, objects = features["appearance"], features.get("objects")
+    appearance = features["appearance"]
+    objects = features.get("objects")
     if objects is None or (found := objects.detections) is None:
         return [[] for _ in appearance.times]
     rows = nearest_rows(appearance, objects)

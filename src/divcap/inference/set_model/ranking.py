@@ -66,7 +66,8 @@ class Ranker:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Ranker":
-        grams, documents = arrays["grams"].view(np.uint64), int(arrays["documents"][0])
+        grams = arrays["grams"].view(np.uint64)
+        documents = int(arrays["documents"][0])
         word_weights = WordWeights(grams, arrays["frequencies"], documents)
         if "weights" in arrays:
             return cls._from_vector(word_weights, _FORMAT_1, arrays["weights"])
@@ -83,11 +84,13 @@ class Ranker:
     def fitted(self, videos: Sequence[Sequence[Candidate]], ciders: Sequence[Floats]) -> "Ranker":
         """Poisson regression on the true CIDEr, by Newton's method, drawn towards the present weights."""
         names = list(videos[0][0].signals)
-        design, truth = np.concatenate([_design(video, names) for video in videos]), np.concatenate(ciders)
+        design = np.concatenate([_design(video, names) for video in videos])
+        truth = np.concatenate(ciders)
         # A video's candidates are far from independent, so each video counts as one observation.
         counts = np.concatenate([np.full(len(values), 1 / len(values)) for values in ciders]) / truth.mean()
         penalty = _RIDGE * np.diag(design.var(0) + 1e-6)
-        start, weights = self._vector(names), self._vector(names)
+        start = self._vector(names)
+        weights = self._vector(names)
         for _ in range(30):
             expected = np.exp((design @ weights).clip(-20, 20))
             gradient = design.T @ (counts * (truth - expected)) - penalty @ (weights - start)

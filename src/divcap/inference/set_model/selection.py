@@ -10,7 +10,8 @@ def mmr(merit: Floats, similarity: Floats, n: int, diversity_weight: float) -> l
 
     Each in turn has the highest merit - diversity_weight · (its similarity to the nearest one chosen).
     """
-    left, nearest = merit.copy(), np.zeros(len(merit))
+    left = merit.copy()
+    nearest = np.zeros(len(merit))
     chosen: list[int] = []
     while len(chosen) < min(n, len(merit)):
         chosen.append(int((left - diversity_weight * nearest).argmax()))

@@ -13,7 +13,8 @@ from divcap.metrics.ngrams import Floats, encode
 # Of two captions' similarity. By wording alone, a set fills up with one thing said in several ways.
 _CONCEPT_SHARE = 1 / 3
 # A concept needs this log-probability, and costs so much for each nat that it lacks.
-_ENOUGH_EVIDENCE, _UNSEEN = -1.2, 0.4
+_ENOUGH_EVIDENCE = -1.2
+_UNSEEN = 0.4
 # Concepts this alike are one thing, as in "a cat is playing with a kitten".
 _TWIN_COSINE = 0.72
 # "There is a cat" risks nothing, and would otherwise always come first.

@@ -35,13 +35,15 @@ class Topics:
     """Looks words up in a network's concepts. `encoder_folder` may be called to find the text encoder."""
 
     def __init__(self, network: Network, encoder_folder: Callable[[], Path] | None) -> None:
-        self._network, self._encoder_folder = network, encoder_folder
+        self._network = network
+        self._encoder_folder = encoder_folder
         self.find = lru_cache(256)(self._find)
 
     def resolve(self, requests: Sequence[str], present: np.ndarray) -> tuple[tuple[str, ...], list[str]]:
         """The concepts asked for that are `present` (concepts,), and what to say of the other words."""
         names = self._network.concepts.names
-        wanted, warnings = [], []
+        wanted = []
+        warnings = []
         for topic in map(self.find, content_words(requests)):
             shown = [names[c] for c in topic.concepts if c not in topic.far and present[c]]
             wanted += shown[:1]

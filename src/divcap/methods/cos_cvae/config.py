@@ -2,4 +2,5 @@
 
 from divcap.modules.config import LatentConfig, LatentLossConfig
 
-Config, LossConfig = LatentConfig, LatentLossConfig
+Config = LatentConfig
+LossConfig = LatentLossConfig

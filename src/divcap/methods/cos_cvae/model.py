@@ -24,7 +24,8 @@ class CosCvae(LatentNetwork):
 
     def __init__(self, config: LatentConfig, spec: DataSpec) -> None:
         super().__init__(config, spec, parts=2)
-        latent, read = config.latent_width // 2, 2 * self.reader.hidden_size
+        latent = config.latent_width // 2
+        read = 2 * self.reader.hidden_size
         self.placeholder = nn.Parameter(torch.randn(config.word_width))
         self.context_posterior = Posterior(read, latent)
         self.summary = nn.Sequential(
@@ -42,7 +43,8 @@ class CosCvae(LatentNetwork):
         return torch.tensor([word in named and self.is_split_off(word) for word in self.vocabulary.words])
 
     def infer(self, words: PackedSequence, captions: Tensor, videos: Tensor) -> list[tuple[Gaussian, Tensor]]:
-        vectors, sizes = self.embed(words.data), words.batch_sizes.tolist()
+        vectors = self.embed(words.data)
+        sizes = words.batch_sizes.tolist()
         is_object = self._split_off.to(self.device)[words.data, None]
         states = self.read(torch.where(is_object, self.placeholder, vectors), words)
         context = self.context_posterior(states, sizes)

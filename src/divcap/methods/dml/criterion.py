@@ -25,9 +25,11 @@ class Criterion(CaptionCriterion):
         if model.training:
             model.usage.mul_(_USAGE_MEMORY).add_(entries.bincount(minlength=len(model.usage)))
 
-        texts, modes = texts[videos, references], functional.embedding(entries, model.codebook)
+        texts = texts[videos, references]
+        modes = functional.embedding(entries, model.codebook)
         pooled = model.pool(batch.video)[videos]
-        words, mask = batch.words[videos, references], mask[videos, references]
+        words = batch.words[videos, references]
+        mask = mask[videos, references]
         support, chance = sample_support(len(model.vocabulary), words, self.config.sampled_words)
         straight_through = texts + (modes - texts).detach()
         logits = model.rebuild(straight_through, pooled, mask, support) - chance.log()

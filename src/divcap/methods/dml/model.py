@@ -26,7 +26,8 @@ class Dml(SlotNetwork):
 
     def __init__(self, config: Config, spec: DataSpec) -> None:
         super().__init__(config, spec)
-        width, vocabulary = config.width, spec.vocabulary
+        width = config.width
+        vocabulary = spec.vocabulary
         self.codebook = nn.Parameter(torch.randn(config.codebook, width) * 0.5)
         self.register_buffer("usage", torch.zeros(config.codebook))
         self.mode_input = nn.Linear(width, width)

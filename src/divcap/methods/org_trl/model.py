@@ -35,7 +35,8 @@ class _Attention(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.key, self.query = nn.Linear(width, width // 2, bias=False), nn.Linear(width, width // 2)
+        self.key = nn.Linear(width, width // 2, bias=False)
+        self.query = nn.Linear(width, width // 2)
         self.score = nn.Linear(width // 2, 1, bias=False)
 
     def forward(self, keys: Tensor, state: Tensor, allowed: Tensor) -> Tensor:
@@ -48,7 +49,9 @@ class OrgTrl(Network):
 
     def __init__(self, config: Config, spec: DataSpec) -> None:
         super().__init__(config, spec)
-        width, vocabulary, widths = config.width, spec.vocabulary, spec.widths
+        width = config.width
+        vocabulary = spec.vocabulary
+        widths = spec.widths
         self.dropout = nn.Dropout(config.dropout)
         self.frame_input = nn.Linear(widths.frame, width)
         self.word_vectors = nn.Parameter(torch.randn(len(vocabulary), config.word_width) * 0.1)
@@ -71,7 +74,8 @@ class OrgTrl(Network):
         memory = self._memory(batch).rows(inputs.videos[packed.sorted_indices])
         vectors = functional.embedding(inputs.support, self.word_vectors)
         bias = self.word_bias[inputs.support]
-        state, states = self._blank(memory), list[Tensor]()
+        state = self._blank(memory)
+        states = list[Tensor]()
         for words in previous.split(packed.batch_sizes.tolist()):
             alive = slice(len(words))
             if sampling_rate and states:
@@ -82,7 +86,8 @@ class OrgTrl(Network):
             word_vectors = self.dropout(functional.embedding(words, vectors))
             if len(words) < len(memory.mask):
                 # Cut from the last cut: a slice's gradient is as large as what it was cut from.
-                memory, state = memory.rows(alive), tuple(part[alive] for part in state)
+                memory = memory.rows(alive)
+                state = tuple(part[alive] for part in state)
             state, _, _ = self._advance(memory, word_vectors, state)
             states.append(state[0])
         logits = functional.linear(self.output(self.dropout(torch.cat(states))), vectors, bias)
@@ -104,7 +109,8 @@ class OrgTrl(Network):
         An object's weight is its frame's times that of the aligned objects that chose it.
         """
         memory = self._memory(batch)
-        state, weights = self._blank(memory), []
+        state = self._blank(memory)
+        weights = []
         for word in [END, *words[:-1]]:
             state, *pair = self._advance(memory, self.word_vectors[word][None], state)
             weights.append(pair)
@@ -136,7 +142,8 @@ class OrgTrl(Network):
         gates = memory.gates + self.attention_gates(torch.cat([word, language, focus], 1))
         focus, focus_cell = lstm_cell(gates, focus_cell)
         temporal = self.temporal(memory.frame_keys, focus, memory.mask)
-        inputs, spatial = [focus, language, (temporal[..., None] * memory.frames).sum(1)], temporal[:, :0]
+        inputs = [focus, language, (temporal[..., None] * memory.frames).sum(1)]
+        spatial = temporal[:, :0]
         if self.config.objects:
             # The key of a sum of objects is the sum of their keys.
             merged, keys = (

@@ -23,9 +23,12 @@ class Criterion(CaptionCriterion):
 
     def predict(self, model: ScgSp, batch: TrainingBatch, done: float = 0.0) -> Prediction:
         """Match slots to references (eq. 3), and decode each pair for the caption loss (eq. 4)."""
-        encodings, counts, terms = model.encode(batch.video), (batch.lengths > 0).sum(1).tolist(), {}
+        encodings = model.encode(batch.video)
+        counts = (batch.lengths > 0).sum(1).tolist()
+        terms = {}
         if model.config.classifier:
-            logits, gamma = model.classify(encodings, batch.video), self.config.focal_gamma
+            logits = model.classify(encodings, batch.video)
+            gamma = self.config.focal_gamma
             labels = torch.zeros(*batch.words.shape[:2], len(model.concepts) + 1, device=model.device)
             labels = labels.scatter_(2, model.concept_of_word[batch.words], 1)[..., :-1]
             with torch.no_grad(), torch.autocast(model.device.type, enabled=False):
@@ -47,7 +50,9 @@ class Criterion(CaptionCriterion):
         pairs = len(videos)
         if model.training and self.config.caption_share < 1:
             kept = torch.randperm(pairs, device=videos.device)[: math.ceil(self.config.caption_share * pairs)]
-            videos, slots, references = videos[kept], slots[kept], references[kept]
+            videos = videos[kept]
+            slots = slots[kept]
+            references = references[kept]
         targets = self.targets(model, batch, videos, references)
         output = model.teacher_force(batch.video, targets.inputs, encodings[videos, slots])
         return Prediction(targets, output, terms, pairs / len(videos))
@@ -64,8 +69,10 @@ def matching_costs(logits: Tensor, labels: Tensor, gamma: float) -> Tensor:
     `logits` is (videos, slots, concepts) and `labels` (videos, references, concepts). A concept costs
     -(1 - p)^g log p if the reference names it, and -p^g log(1 - p) if not.
     """
-    p, minus_log_rest = logits.sigmoid(), functional.softplus(logits)
-    if_named, if_not = (1 - p) ** gamma * (minus_log_rest - logits), p**gamma * minus_log_rest
+    p = logits.sigmoid()
+    minus_log_rest = functional.softplus(logits)
+    if_named = (1 - p) ** gamma * (minus_log_rest - logits)
+    if_not = p**gamma * minus_log_rest
     return if_not.sum(2, keepdim=True) + (if_named - if_not) @ labels.mT
 
 
@@ -83,7 +90,8 @@ def diversity_loss(logits: Tensor, matched: Tensor, counted: Tensor | float = 1.
     share, as eq. 5 does, which keeps the balance between the two. `counted` (videos, concepts) is 0 for a
     concept to leave out.
     """
-    probabilities, counts = logits.sigmoid(), matched.sum(1, keepdim=True)
+    probabilities = logits.sigmoid()
+    counts = matched.sum(1, keepdim=True)
     weights = (matched / counts.clamp(min=1))[..., None]
     mean = (weights * probabilities).sum(1, keepdim=True)
     variance = (weights * (probabilities - mean).square()).sum(1)

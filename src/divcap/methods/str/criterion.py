@@ -64,7 +64,8 @@ def topic_spread(found: Reconstruction, lengths: Tensor, topics: Tensor) -> Tens
 
     Past another caption's end its posterior is N(0, I).
     """
-    captions, steps = found.output.captions, found.output.steps
+    captions = found.output.captions
+    steps = found.output.steps
     table = torch.full((len(lengths), int(lengths.max())), len(captions), device=captions.device)
     table[captions, steps] = torch.arange(len(captions), device=captions.device)
     siblings = topics[:, None] == topics

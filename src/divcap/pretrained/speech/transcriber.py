@@ -41,7 +41,8 @@ class Transcriber:
 
     def transcribe(self, pieces: Iterable[Samples], start: float = 0.0) -> Iterator[Utterance]:
         """What is said in consecutive pieces of (channels, samples), of which the first is at `start`."""
-        pieces, size = iter(pieces), WINDOW_SECONDS * self._rate
+        pieces = iter(pieces)
+        size = WINDOW_SECONDS * self._rate
         sound = next(pieces, np.zeros((1, 0), np.float32))
         last_language = None
         while sound.size:

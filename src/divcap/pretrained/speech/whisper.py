@@ -107,7 +107,8 @@ class Whisper:
 
     @torch.inference_mode()
     def decode(self, states: torch.Tensor, language: str) -> Decoding:
-        config, cache = self._config, _new_cache()
+        config = self._config
+        cache = _new_cache()
         unread = [config.decoder_start_token_id]
         if self._language_tokens:
             unread += [self._language_tokens[language], config.task_to_id["transcribe"]]
@@ -146,7 +147,8 @@ class Whisper:
                 text.append(token)
             elif text:
                 yield Segment(start or 0.0, time, self._tokenizer.decode(text))
-                start, text = None, []
+                start = None
+                text = []
             else:
                 start = time
         if start is not None:

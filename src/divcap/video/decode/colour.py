@@ -29,7 +29,8 @@ class RgbScaler:
     """Scales the frames of one video, as a player on an ordinary screen with a white page would show them."""
 
     def __init__(self, interpolation: Interpolation) -> None:
-        self._scaler, self._interpolation = VideoReformatter(), interpolation
+        self._scaler = VideoReformatter()
+        self._interpolation = interpolation
 
     def __call__(self, frame: av.VideoFrame, width: int, height: int) -> NDArray[np.uint8]:
         """(height, width, 3)."""
@@ -72,7 +73,8 @@ def _from_rare_matrix(samples: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
     """8-bit samples (height, width, 3) in a matrix that FFmpeg's scaler refuses, as R'G'B' from 0 to 1."""
     is_full = frame.color_range == ColorRange.JPEG
     values = (samples - np.array([0 if is_full else 16, 128, 128])) / (255 if is_full else (219, 224, 224))
-    transfer, (luma, first, second) = frame.color_trc, np.moveaxis(values, -1, 0)
+    transfer = frame.color_trc
+    (luma, first, second) = np.moveaxis(values, -1, 0)
     if frame.colorspace == _YCGCO:
         return np.stack([luma - first + second, luma + first, luma - first - second], -1).clip(0, 1)
     if frame.colorspace == _ICTCP:

@@ -106,7 +106,8 @@ class Container:
         self.sound_channels = next((track.channels for track in sound_tracks(file).values()), 0)
         self.pixel_aspect = float(stream.sample_aspect_ratio or 1)
         flags = Flags(file.format.flags)
-        self.has_timestamps, self.clock_may_jump = Flags.no_timestamps not in flags, Flags.ts_discont in flags
+        self.has_timestamps = Flags.no_timestamps not in flags
+        self.clock_may_jump = Flags.ts_discont in flags
 
     def close(self) -> None:
         self.file.close()
@@ -187,7 +188,8 @@ def _logged_errors() -> Iterator[set[str]]:
     """
     sources: set[str] = set()
     with _LOG_LOCK, av.logging.Capture() as messages:
-        level, skip_repeated = av.logging.get_level(), av.logging.get_skip_repeated()
+        level = av.logging.get_level()
+        skip_repeated = av.logging.get_skip_repeated()
         av.logging.set_level(av.logging.ERROR)
         av.logging.set_skip_repeated(False)
         try:
@@ -305,7 +307,8 @@ def _is_well_framed(packet: av.Packet, length_bytes: int) -> bool:
     """Whether the units' lengths add up to the packet's, which finds most damage without decoding."""
     if not length_bytes:
         return True
-    data, position = memoryview(packet), 0
+    data = memoryview(packet)
+    position = 0
     while position + length_bytes < len(data):
         length = int.from_bytes(data[position : position + length_bytes], "big")
         if length == 0:

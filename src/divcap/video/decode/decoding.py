@@ -49,7 +49,8 @@ def decode_some(
         while runs and key < runs[-1].stop:
             key = min(key, runs.pop().start)
         runs.append(range(key, number + 1))
-    packets, position = index.packets(container), 0
+    packets = index.packets(container)
+    position = 0
     for run in runs:
         stretch = enumerate(islice(packets, run.start - position, run.stop - position), run.start)
         for number, frame in _frames(container, stretch, None if from_start else due):

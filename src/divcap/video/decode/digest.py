@@ -27,7 +27,8 @@ def pictures_digest(path: str) -> str | None:
         container = Container(path)
     except VideoError:
         return None
-    digest, size = hashlib.sha256(), 0
+    digest = hashlib.sha256()
+    size = 0
     with closing(container):
         for packet in container.packets():
             for unit in _picture_units(container, bytes(packet)):

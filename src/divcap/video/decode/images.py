@@ -17,7 +17,8 @@ from divcap.video.frames import IMAGE_RATE
 
 _PILLOW_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError)
 # Browsers show a frame that asks for no more than 10 ms for 100.
-_TOO_SHORT_MS, _DEFAULT_MS = 10, 100
+_TOO_SHORT_MS = 10
+_DEFAULT_MS = 100
 
 
 def frame_of(image: Image.Image) -> av.VideoFrame:
@@ -57,7 +58,8 @@ class ImageContainer(Container):
         # The further images of a HEIF file are a burst, not a film. Pillow opens the primary one.
         self._moves = self._kind != "HEIF" and getattr(self._image, "is_animated", False)
         self._durations = self._read_durations() if self._moves else [1000 // IMAGE_RATE]
-        self.tick, self.frame_rate = 0.001, Fraction(1000, round(median(self._durations or [_DEFAULT_MS])))
+        self.tick = 0.001
+        self.frame_rate = Fraction(1000, round(median(self._durations or [_DEFAULT_MS])))
         self._colours = (2, 2)
         # Pillow does not tell whether an AVIF is HDR.
         with suppress(VideoError), open_file(self.path) as file:
@@ -91,7 +93,8 @@ class ImageContainer(Container):
     def packets(self) -> Iterator[av.Packet]:
         for number, end in enumerate(accumulate(self._durations)):
             packet = av.Packet(number.to_bytes(4))
-            packet.pts, packet.duration = end - self._durations[number], self._durations[number]
+            packet.pts = end - self._durations[number]
+            packet.duration = self._durations[number]
             packet.is_keyframe = True
             yield packet
 
@@ -106,7 +109,8 @@ class ImageContainer(Container):
         except _PILLOW_ERRORS:
             self.damaged = True
             return []
-        frame.pts, (frame.color_trc, frame.color_primaries) = packet.pts, self._colours
+        frame.pts = packet.pts
+        (frame.color_trc, frame.color_primaries) = self._colours
         return [frame]
 
     def skip_unreferenced(self, skip: bool) -> None:

@@ -37,16 +37,19 @@ class FrameConverter:
             # The first frame settles it, as the size may change in mid-stream.
             self._spec = _shaped(self._spec, aspect)
         spec = self._spec
-        width, height = spec.width, spec.height
+        width = spec.width
+        height = spec.height
         if spec.crop:
             width = min(max(width, int(spec.height * aspect)), _MOST_CROPPED * width)
             height = min(max(height, int(spec.width / aspect)), _MOST_CROPPED * height)
-        top, left = (height - spec.height) // 2, (width - spec.width) // 2
+        top = (height - spec.height) // 2
+        left = (width - spec.width) // 2
         return self._rgb(frame, width, height)[top : top + spec.height, left : left + spec.width].copy()
 
 
 def _shaped(spec: FrameSpec, aspect: float) -> FrameSpec:
-    area, aspect = spec.width * spec.height, min(max(aspect, 1 / _MOST_CROPPED), _MOST_CROPPED)
+    area = spec.width * spec.height
+    aspect = min(max(aspect, 1 / _MOST_CROPPED), _MOST_CROPPED)
     width, height = (max(round(math.sqrt(area * ratio)), 1) for ratio in (aspect, 1 / aspect))
     return FrameSpec(spec.count, width, height)
 
@@ -61,7 +64,8 @@ def _rotation_filters(frame: av.VideoFrame) -> list[tuple[str, str | None]]:
     turns: list[tuple[str, str | None]] = []
     if abs(b) > abs(a):
         turns.append(("transpose", "cclock_flip"))
-        a, d = c, b
+        a = c
+        d = b
     if a < 0:
         turns.append(("hflip", None))
     if d < 0:
@@ -80,7 +84,8 @@ def buffer_source(graph: av.filter.Graph, frame: av.VideoFrame) -> av.filter.con
 
 def upright_size(frame: av.VideoFrame, pixel_aspect: float) -> tuple[int, int]:
     """Width and height as a player shows the frame, in square pixels."""
-    width, height = max(round(frame.width * pixel_aspect), 1), frame.height
+    width = max(round(frame.width * pixel_aspect), 1)
+    height = frame.height
     is_turned = any(name == "transpose" for name, _ in _rotation_filters(frame))
     return (height, width) if is_turned else (width, height)
 

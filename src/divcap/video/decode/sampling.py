@@ -146,7 +146,8 @@ class Video:
             self._index = index_all(self.container)
             if self._index is None:
                 raise VideoError(self.container.path, "the video stream has no frames")
-            self.first, self.last = self._index.start, self._index.end
+            self.first = self._index.start
+            self.last = self._index.end
         return self._index
 
     @property
@@ -171,7 +172,8 @@ class Video:
         if start >= self.last - self.first:
             length = self.last - self.first
             raise VideoError(self.container.path, f"the video ends before {start:g} s, at {length:g} s")
-        specs, pictures = [spec, *spec.companions], []
+        specs = [spec, *spec.companions]
+        pictures = []
         if self._index is None:
             with suppress(Unseekable):
                 pictures = self._by_seeking(specs, *self._bounds(start, end))
@@ -186,7 +188,8 @@ class Video:
         length = self.last - self.first
         missing = (self.container.declared_seconds or 0) - max(self.last, length)
         damaged = self.container.damaged or missing > max(0.5, 4 * self.container.frame_seconds)
-        bounds, parts = (round(start, 6), round(min(end, length), 6)), []
+        bounds = (round(start, 6), round(min(end, length), 6))
+        parts = []
         for each in pictures:
             pixels = np.stack([picture for _, picture in each])
             faults = {DAMAGED: damaged, BLACK: is_black(pixels), FEATURELESS: damaged and is_lost(pixels)}
@@ -217,7 +220,8 @@ class Video:
         return pictures
 
     def _by_seeking(self, specs: list[FrameSpec], low: float, high: float) -> list[list[Picture]]:
-        container, converters = self.container, [self.converter(spec) for spec in specs]
+        container = self.container
+        converters = [self.converter(spec) for spec in specs]
         # Samples this close share keyframes, so one stretch is read instead of one for each.
         are_close = [(high - low) / spec.count < max(1, 4 * container.frame_seconds) for spec in specs]
         stretch = index_around(container, low, high) if any(are_close) else None
@@ -242,7 +246,8 @@ class Video:
         return pictures
 
     def _by_index(self, specs: list[FrameSpec], start: float, end: float) -> list[list[Picture]]:
-        index, converters = self.index(), [self.converter(spec) for spec in specs]
+        index = self.index()
+        converters = [self.converter(spec) for spec in specs]
         low, high = self._bounds(start, end)
         wanted = [sample_packets(index, index.is_shown, spec.count, low, high) for spec in specs]
         pictures = self._pictures(converters, index, wanted)

@@ -59,8 +59,10 @@ class Sound:
         first = round(start * self.rate)
         taken = np.zeros((self.channels, round(seconds * self.rate)), np.float32)
         while self._block is not None:
-            place, block = self._block[0] - first, self._block[1]
-            low, high = max(place, 0), min(place + block.shape[1], taken.shape[1])
+            place = self._block[0] - first
+            block = self._block[1]
+            low = max(place, 0)
+            high = min(place + block.shape[1], taken.shape[1])
             if low < high:
                 taken[:, low:high] = block[:, low - place : high - place]
             if place + block.shape[1] >= taken.shape[1]:
@@ -71,7 +73,10 @@ class Sound:
     def _placed(self) -> Iterator[tuple[int, Samples]]:
         """Blocks with the number of their first sample. They follow each other unless stamps show a gap."""
         may_jump = Flags.ts_discont in Flags(self._file.format.flags)
-        shape, resampler, due, shift = None, None, None, 0.0
+        shape = None
+        resampler = None
+        due = None
+        shift = 0.0
         for frame in self._frames():
             time = None if frame.time is None else frame.time - self._zero + shift
             if due is None:

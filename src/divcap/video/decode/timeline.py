@@ -62,10 +62,12 @@ class Index:
 
 def timed(container: Container, packets: Iterable[av.Packet]) -> Iterator[tuple[av.Packet, float, float]]:
     """Each packet with its time and duration, repaired where stamps are missing or the clock restarts."""
-    shift, due = 0.0, None
+    shift = 0.0
+    due = None
     for packet in packets:
         duration = max(packet.duration or 0, 0) * container.tick or container.frame_seconds
-        pts, dts = packet.pts, packet.dts
+        pts = packet.pts
+        dts = packet.dts
         stamp = pts if pts is not None else dts
         if stamp is None:
             decoded = shown = due or 0.0
@@ -76,7 +78,8 @@ def timed(container: Container, packets: Iterable[av.Packet]) -> Iterator[tuple[
                 jump = decoded + shift - due
                 if not -4 * duration <= jump <= _BROADCAST_JUMP_SECONDS + duration:
                     shift -= jump
-            decoded, shown = decoded + shift, stamp * container.tick + shift
+            decoded = decoded + shift
+            shown = stamp * container.tick + shift
         due = decoded + duration
         yield packet, shown, duration
 
@@ -127,7 +130,10 @@ def extent_by_seeking(container: Container) -> tuple[float, float]:
 def _index(
     container: Container, packets: Iterable[av.Packet], *, hold: bool = False, sought: int | None = None
 ) -> Index | None:
-    times, durations, keys, discards = array("d"), array("d"), array("b"), array("b")
+    times = array("d")
+    durations = array("d")
+    keys = array("b")
+    discards = array("b")
     held = []
     with container.watching_log():
         for packet, time, duration in timed(container, packets):
@@ -137,7 +143,9 @@ def _index(
             discards.append(packet.is_discard)
             if hold:
                 held.append(packet)
-    when, is_key, is_shown = np.array(times), np.array(keys, bool), ~np.array(discards, bool)
+    when = np.array(times)
+    is_key = np.array(keys, bool)
+    is_shown = ~np.array(discards, bool)
     if is_key.any():
         # A stream cut between keyframes starts with frames that cannot be decoded.
         first = int(is_key.argmax())

@@ -17,7 +17,8 @@ def is_cut_short(path: str | os.PathLike[str], demuxer: str) -> bool:
     if demuxer not in ("asf", "flv", "gif", "ogg"):
         return False
     with Path(path).open("rb") as file:
-        head, size = file.read(_END_BYTES), file.seek(0, os.SEEK_END)
+        head = file.read(_END_BYTES)
+        size = file.seek(0, os.SEEK_END)
         file.seek(max(size - _END_BYTES, 0))
         tail = file.read()
     if demuxer == "gif":
