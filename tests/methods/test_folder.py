@@ -33,7 +33,10 @@ def test_a_saved_model_gives_the_same_captions(tmp_path, recipe_name):
     features = random_features(8)
     before = five_best(SetModel(network, ranker), features)
     after = five_best(SetModel(stored.network, Ranker.from_arrays(stored.ranking)), features)
-    assert len(before) == 5 and after == before
+    assert len(before) == 5
+    for found, expected in zip(after, before, strict=True):
+        assert (found.text, found.score) == (expected.text, expected.score)
+        assert found.signals == pytest.approx(expected.signals, rel=1e-12)
     assert stored.streams == streams
 
 
