@@ -8,16 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from divcap.data.collector import Collector
 from divcap.data.columns import column_choice
 from divcap.data.corrections import corrections_file
-from divcap.data.fields import RowError, as_captions
-from divcap.data.json_files import looks_like_json, read_json
-from divcap.data.msvd import apply_mapping
+from divcap.data.parsers.collector import Collector
+from divcap.data.parsers.fields import RowError, as_captions
+from divcap.data.parsers.json_files import looks_like_json, read_json
+from divcap.data.parsers.msvd import apply_mapping
+from divcap.data.parsers.tables import read_table
 from divcap.data.records import SPLIT_OF_NAME, Record
 from divcap.data.results import iter_results
 from divcap.data.sidecars import reading_of
-from divcap.data.tables import read_table
 from divcap.data.text_files import read_text
 from divcap.errors import InputError, UsageError, name_a_few
 from divcap.progress import SILENT, Progress

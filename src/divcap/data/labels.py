@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from divcap.data.collector import Collector
-from divcap.data.fields import RowError, layout_of
-from divcap.data.json_files import looks_like_json, read_json
+from divcap.data.parsers.collector import Collector
+from divcap.data.parsers.fields import RowError, layout_of
+from divcap.data.parsers.json_files import looks_like_json, read_json
+from divcap.data.parsers.tables import read_table
 from divcap.data.records import Record
-from divcap.data.tables import read_table
 from divcap.data.text_files import read_text
 from divcap.errors import InputError
 from divcap.progress import SILENT, Progress

@@ -12,8 +12,8 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from divcap.data.fields import RowError
 from divcap.data.locations import locate
+from divcap.data.parsers.fields import RowError
 from divcap.errors import InputError
 from divcap.results import RESULT_FORMAT, Caption, CaptionSet
 from divcap.storage.migrations import upgraded_result

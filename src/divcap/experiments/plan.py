@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, NonNegativeInt
 
 from divcap.errors import UsageError
 from divcap.modules.config import Settings
-from divcap.training.recipe import Recipe, built_in_recipes, defaults, load_recipe, read_toml
+from divcap.training.recipe import DEFAULT_RECIPE, Recipe, built_in_recipes, defaults, load_recipe, read_toml
 
 SEARCH_KEYS = (
     "beams",
@@ -28,7 +28,7 @@ class _Shared(Settings):
     """The keys that a file gives to all its variants, and that each may change."""
 
     model_config = ConfigDict(extra="forbid")
-    recipe: str = "default"
+    recipe: str = DEFAULT_RECIPE
     protocol: Literal["slots", "distinct", "references"] = "slots"
     set: dict = {}
     most_videos: int | None = Field(None, ge=2)
@@ -69,7 +69,7 @@ class Variant:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Experiment:
     name: str
     title: str
     variants: list[Variant]
@@ -78,7 +78,7 @@ class Plan:
     seeds: list[int]
 
 
-def read_plan(path: Path, overrides: Mapping[str, Any]) -> Plan:
+def read_plan(path: Path, overrides: Mapping[str, Any]) -> Experiment:
     """Every recipe is checked here, before any is trained. `overrides` have the last word in each."""
     place = str(path)
     try:
@@ -96,7 +96,7 @@ def read_plan(path: Path, overrides: Mapping[str, Any]) -> Plan:
     except UsageError as error:
         raise UsageError(f"{place}: {error}") from error
     seeds = [] if "seed" in overrides else list(dict.fromkeys(file.seeds))
-    return Plan(path.stem, file.title or path.stem, variants, file.baseline, file.plots, seeds)
+    return Experiment(path.stem, file.title or path.stem, variants, file.baseline, file.plots, seeds)
 
 
 def _variant(folder: Path, file: _File, name: str, overrides: dict[str, Any]) -> Variant:

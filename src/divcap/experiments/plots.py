@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from matplotlib.figure import Figure
+from sklearn.manifold import TSNE
 
 from divcap.errors import UsageError
 from divcap.experiments.trials import NetworkTrial
@@ -57,8 +58,6 @@ def draw_sweep(
 @torch.inference_mode()
 def draw_encodings(path: Path, trials: Sequence[NetworkTrial]) -> None:
     """One colour for each video, with the first variant also as it was before training."""
-    from sklearn.manifold import TSNE
-
     first = trials[0].model.network
     torch.manual_seed(0)
     untrained = build_network(first.config, first.spec).eval()

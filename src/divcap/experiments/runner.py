@@ -9,7 +9,7 @@ from typing import Any
 from divcap.errors import UsageError
 from divcap.experiments import tables
 from divcap.experiments.bench import TRIAL_FORMAT, Bench
-from divcap.experiments.plan import Plan, Variant
+from divcap.experiments.plan import Experiment, Variant
 from divcap.experiments.scoring import Trial
 from divcap.experiments.seeds import pooled, pooled_difference
 from divcap.experiments.trials import NetworkTrial
@@ -20,7 +20,7 @@ from divcap.training.recipe import defaults
 _SWEPT_SCORES = ("oracle.cider", "diversity.mbleu", "diversity.self_cider")
 
 
-def run_experiment(plan: Plan, bench: Bench) -> str:
+def run_experiment(plan: Experiment, bench: Bench) -> str:
     """Writes NAME.md, NAME.json, NAME-examples.md and plots into the bench's folder. Returns the first."""
     if plan.plots and not (find_spec("matplotlib") and find_spec("sklearn")):
         raise UsageError("plots need matplotlib and scikit-learn, which are the `plots` extra")
@@ -64,7 +64,9 @@ def trials_of(variant: Variant, seeds: list[int], bench: Bench) -> list[Trial]:
     return [NetworkTrial(replace(variant, recipe=recipe), bench) for recipe in recipes]
 
 
-def _draw(plan: Plan, bench: Bench, trials: dict[str, Trial], outcomes: dict[str, dict[str, Any]]) -> None:
+def _draw(
+    plan: Experiment, bench: Bench, trials: dict[str, Trial], outcomes: dict[str, dict[str, Any]]
+) -> None:
     from divcap.experiments import plots
 
     if columns := plan.plots.get("curves"):

@@ -9,6 +9,7 @@ from divcap.experiments.bench import Bench, digest, kept, videos_digest
 from divcap.experiments.plan import Variant
 from divcap.metrics import evaluate
 from divcap.metrics.meaning import Embedder
+from divcap.pretrained.sentences import SentenceEmbedder
 from divcap.storage.code import code_digest
 from divcap.training.dataset import Sources, Video
 
@@ -45,7 +46,7 @@ class Trial:
     def outcome(self) -> dict[str, Any]:
         """`scores` and `transfer`, as `divcap evaluate` writes them."""
         bench = self._bench
-        pool = self.load(self._bench.sources, "train") if self._is_set else []
+        pool = self.load(bench.sources, "train") if self._is_set else []
         inputs = self.sets, videos_digest(pool + self.videos)
         scores = self._scores([*inputs, bench.meteor], lambda: self._score(pool))
         if bench.meteor and scores["top1"]["meteor"] is None:
@@ -65,8 +66,6 @@ class Trial:
         )
 
     def embedder(self) -> Embedder:
-        from divcap.pretrained.sentences import SentenceEmbedder
-
         return SentenceEmbedder(self.variant.recipe.sentence_model)
 
     @property

@@ -38,10 +38,10 @@ def combine(estimates: Sequence[Estimate]) -> Estimate:
     if len(values) < len(estimates):
         return None, None
     mean = fmean(values)
-    luck = student.ppf(0.975, len(values) - 1) * stdev(values) / math.sqrt(len(values))
+    half_from_seeds = student.ppf(0.975, len(values) - 1) * stdev(values) / math.sqrt(len(values))
     if not halves:
         return mean, None
-    half = math.hypot(fmean(halves), luck)
+    half = math.hypot(fmean(halves), half_from_seeds)
     return mean, (mean - half, mean + half)
 
 

@@ -28,7 +28,9 @@ def render(title: str, outcomes: Mapping[str, dict[str, Any]], baseline: str | N
     for name, outcome in outcomes.items():
         for heading, row in _rows(outcome, baseline).items():
             tables.setdefault(heading, {})[name] = row
-    parts = [f"# {_plain(title)}", _LEGEND] + [_SEEDS] * any("seeds" in o for o in outcomes.values())
+    parts = [f"# {_plain(title)}", _LEGEND]
+    if any("seeds" in outcome for outcome in outcomes.values()):
+        parts.append(_SEEDS)
     parts += [f"## {heading}\n\n{text}" for heading, rows in tables.items() if (text := _table(rows))]
     return "\n\n".join(parts) + "\n"
 

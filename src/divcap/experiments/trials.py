@@ -18,7 +18,7 @@ from divcap.storage.code import code_digest
 from divcap.storage.model_names import find_set_model
 from divcap.training.dataset import Sources, Video
 from divcap.training.fine_tuning import inherited_settings
-from divcap.training.recipe import load_recipe
+from divcap.training.recipe import DEFAULT_RECIPE, load_recipe
 from divcap.training.run import train
 
 # The videos and captions are known by their contents, and a search only chooses among a run's epochs.
@@ -33,7 +33,7 @@ class NetworkTrial(Trial):
     def __init__(self, variant: Variant, bench: Bench) -> None:
         super().__init__(variant, bench)
         if variant.model:
-            self.recipe = load_recipe("default", inherited_settings(self.model))
+            self.recipe = load_recipe(DEFAULT_RECIPE, inherited_settings(self.model))
             name = digest(self.model.identity)
         else:
             keys = sorted((key, value) for key, value in self.recipe.flat().items() if key not in SEARCH_KEYS)
@@ -56,7 +56,7 @@ class NetworkTrial(Trial):
     def load(self, sources: Sources, split: str | None) -> list[Video]:
         # With a store, the recipe need not name the encoders that the model was trained on.
         is_own = sources is self._bench.sources
-        recipe = self.recipe if is_own else load_recipe("default", inherited_settings(self.model))
+        recipe = self.recipe if is_own else load_recipe(DEFAULT_RECIPE, inherited_settings(self.model))
         videos, streams = self._bench.load(sources, split, recipe, self.model.streams)
         for name, stream in self.model.streams.items():
             if not stream.interchangeable_with(streams[name]):

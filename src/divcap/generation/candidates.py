@@ -20,7 +20,7 @@ _TEMPERATURE = 0.8
 
 
 @dataclass(frozen=True)
-class Candidate:
+class SlotSentence:
     """`tokens` are lexicon ids. `slot` counts from the likeliest concept, and `beam` within the slot."""
 
     tokens: tuple[int, ...]
@@ -77,7 +77,7 @@ class Generation:
         self.slots = len(start[0]) * self._decoder.groups
         self.slot_logits = self._decoder.slot_logits
 
-    def candidates(self, beams: int) -> list[Candidate]:
+    def candidates(self, beams: int) -> list[SlotSentence]:
         """Each slot's likeliest sentences."""
         step = self._step
         start = self._start
@@ -87,7 +87,9 @@ class Generation:
         search = self._decoder.search or beam_search
         found = search(step, start, beams, self._config.max_words, self._config.length_penalty)
         return [
-            Candidate(self._ids(h.words), h.log_probability + _IMPATIENCE * self._waited(h.words), slot, beam)
+            SlotSentence(
+                self._ids(h.words), h.log_probability + _IMPATIENCE * self._waited(h.words), slot, beam
+            )
             for slot, hypotheses in enumerate(found)
             for beam, h in enumerate(hypotheses)
         ]

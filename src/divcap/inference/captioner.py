@@ -14,14 +14,14 @@ from divcap.inference.features import completed
 from divcap.inference.job import CaptionJob, results_of
 from divcap.inference.loading import Choices, Models
 from divcap.inference.pictures import picture_of
-from divcap.inference.set_model.attention import Attending, WordAttention, attend, words_of
+from divcap.inference.set_model.attention import Attending, WordAttention, attend, words_to_follow
 from divcap.inference.topics import content_words
 from divcap.inference.types import Description, EncodedVideo, Model, Request, Style
 from divcap.modules.fusion import fuse
 from divcap.progress import Progress
 from divcap.results import CaptionSet
 from divcap.storage.streams import StreamInfo
-from divcap.text.clauses import words_of as plain_words
+from divcap.text.clauses import words_of
 from divcap.text.vocabulary import split_clitics
 from divcap.video import Frames, FrameSpec, IsolatedDecoder, SceneSpec, find_videos, sample_frames
 from divcap.video.decode.sources import Source, load_frames
@@ -242,7 +242,7 @@ class Captioner:
         if model is None or not isinstance(model.network, Attending):
             architecture = model.network.config.architecture if model else "an adapter"
             raise ModelError(f"only org-trl models attend word by word; this one is {architecture}")
-        words = None if caption is None else words_of(caption)
+        words = None if caption is None else words_to_follow(caption)
         extractor = self._models.extractor
         features = extractor.embed(sample_frames(path, extractor.frame_spec))
         video = model.encode(fuse(features))
@@ -284,7 +284,7 @@ def _settings(request: Request) -> str:
     style = request.style
     parts = [f"n:{request.n}"]
     if request.about:
-        parts.append("about:" + ",".join(" ".join(plain_words(topic)) for topic in request.about))
+        parts.append("about:" + ",".join(" ".join(words_of(topic)) for topic in request.about))
     if style.long:
         parts.append("long")
     if style.prompt:

@@ -52,6 +52,7 @@ class CaptionCriterion:
         return {"caption": 1 - share, "teacher": share} if self.teacher else {}
 
     def total(self, terms: dict[str, Tensor]) -> Tensor:
+        """The weighted sum, which for SCG-SP is eq. 7."""
         weights = self.weights()
         return torch.stack([weights.get(name, 1.0) * value.float() for name, value in terms.items()]).sum()
 
@@ -59,6 +60,7 @@ class CaptionCriterion:
 def match(costs: Tensor, references: list[int]) -> tuple[Tensor, Tensor, Tensor]:
     """Hungarian matching on `costs` (videos, slots, references): each pair's video, slot and reference.
 
+    This solves SCG-SP's eq. 3.
     Video i has `references[i]` real references. Where that is fewer than the slots, some slots get none.
     """
     pairs = [

@@ -96,7 +96,7 @@ class Prior(nn.Module):
         for given, drawn in zip(inputs.split(sizes), draws.split(sizes), strict=True):
             prior, state = self.advance(given, state)
             state = (*state, drawn)
-            steps = [*steps, prior]
+            steps.append(prior)
         return Gaussian.joined(steps, 0)
 
 
@@ -159,7 +159,7 @@ class LatentNetwork(SlotNetwork):
     def step_decoder(self, batch: VideoBatch, needed: Tensor) -> StepDecoder:
         """Each slot draws from the prior with noise of its own, the same for every video and beam."""
         config = self.config
-        videos = self.pool(batch).expand(self.config.slots, -1)
+        videos = self.pool(batch).expand(config.slots, -1)
         decoder = self.head.step_decoder(videos, self._grounding(batch), needed)
         shape = config.slots, config.max_words + 1, len(self.priors), config.latent_width // len(self.priors)
         noise = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(self.device).flatten(0, 1)

@@ -61,9 +61,8 @@ class PrefixHead(nn.Module):
         is_frozen = config.tuning == "prefix"
         self._frozen = _Frozen(model) if is_frozen else None
         self.tuned = None if is_frozen else model.requires_grad_(True)
-        self.register_buffer(
-            "fingerprint", torch.tensor(list(loaded.fingerprint.encode()) * is_frozen).byte()
-        )
+        fingerprint = loaded.fingerprint if is_frozen else ""
+        self.register_buffer("fingerprint", torch.tensor(list(fingerprint.encode())).byte())
         embeddings = model.body.get_input_embeddings().weight.detach()
         self._scale = float(embeddings.std())
         self._length = config.prefix_length

@@ -49,7 +49,7 @@ class Targets:
         self.inputs = DecoderInput(tokens, lengths, videos, support)
 
     def losses(self, output: DecoderOutput, teacher: SoftTargets | None = None) -> dict[str, Tensor]:
-        """Sums over the tokens."""
+        """Sums over the tokens. "caption" is L_cap, SCG-SP's eq. 4."""
         logits = output.logits.float() - self._chance.log()
         targets = torch.searchsorted(self.inputs.support, self.inputs.tokens[output.captions, output.steps])
         losses = {"caption": caption_loss(logits, targets)}

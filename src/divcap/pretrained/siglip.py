@@ -5,7 +5,7 @@ Importing transformers takes several times as long as captioning a clip, and its
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -34,6 +34,15 @@ def is_siglip(folder: Path) -> bool:
         and (folder / "model.safetensors").exists()
         and all(tower_config(folder, t)["hidden_act"] == "gelu_pytorch_tanh" for t in ("vision", "text"))
     )
+
+
+class _Layer(NamedTuple):
+    """Named as in the checkpoint. `qkv_proj` and `fc1` have absorbed the layer norms before them."""
+
+    qkv_proj: Linear
+    out_proj: Linear
+    fc1: Linear
+    fc2: Linear
 
 
 class Transformer:
@@ -66,15 +75,17 @@ class Transformer:
 
         return self._weights.linear(self._prefix + names[0], make, sensitive)
 
-    def _layer(self, index: int) -> tuple[Linear, ...]:
+    def _layer(self, index: int) -> _Layer:
         prefix = f"encoder.layers.{index}."
         # The first MLP has a few huge weights and activations: int8 would lose the most there.
         sensitive = index == 0
-        return (
-            self._linear(*(f"{prefix}self_attn.{x}_proj" for x in "qkv"), norm=prefix + "layer_norm1"),
-            self._linear(prefix + "self_attn.out_proj"),
-            self._linear(prefix + "mlp.fc1", norm=prefix + "layer_norm2", sensitive=sensitive),
-            self._linear(prefix + "mlp.fc2", sensitive=sensitive),
+        return _Layer(
+            qkv_proj=self._linear(
+                *(f"{prefix}self_attn.{x}_proj" for x in "qkv"), norm=prefix + "layer_norm1"
+            ),
+            out_proj=self._linear(prefix + "self_attn.out_proj"),
+            fc1=self._linear(prefix + "mlp.fc1", norm=prefix + "layer_norm2", sensitive=sensitive),
+            fc2=self._linear(prefix + "mlp.fc2", sensitive=sensitive),
         )
 
     def _normalise(self, tokens: Tensor) -> Tensor:
@@ -95,13 +106,13 @@ class Transformer:
 
     def _transform(self, tokens: Tensor, wanted: slice = slice(None)) -> Tensor:
         """(batch, tokens, width), changed in place. The last layer computes the `wanted` tokens alone."""
-        for index, (project, merge, expand, contract) in enumerate(self._layers, 1):
-            query, key, value = project(self._normalise(tokens)).chunk(3, -1)
+        for index, layer in enumerate(self._layers, 1):
+            query, key, value = layer.qkv_proj(self._normalise(tokens)).chunk(3, -1)
             if index == len(self._layers):
                 tokens = tokens[:, wanted]
                 query = query[:, wanted]
-            tokens += merge(self._attend(query, key, value))
-            tokens += contract(self._activate(expand(self._normalise(tokens))))
+            tokens += layer.out_proj(self._attend(query, key, value))
+            tokens += layer.fc2(self._activate(layer.fc1(self._normalise(tokens))))
         return tokens
 
 
@@ -145,8 +156,8 @@ class ImageTower(PatchTransformer):
         self._pool_scores = backend.linear(*self._after_norm("post_layernorm", scores, scores[:, 0] * 0))
         self._pool_values = backend.linear(*self._after_norm("post_layernorm", values, bias[-width:]))
         self._pool_output = self._linear("head.attention.out_proj", sensitive=True)
-        self._expand = self._linear("head.mlp.fc1", norm="head.layernorm", sensitive=True)
-        self._contract = self._linear("head.mlp.fc2", sensitive=True)
+        self._pool_fc1 = self._linear("head.mlp.fc1", norm="head.layernorm", sensitive=True)
+        self._pool_fc2 = self._linear("head.mlp.fc2", sensitive=True)
         weights.save()
 
     def __call__(self, pixels: Tensor) -> Tensor:
@@ -155,7 +166,7 @@ class ImageTower(PatchTransformer):
         values = self._pool_values(self._pool_scores(tokens).float().softmax(1).mT @ tokens)
         values = values.unflatten(2, (self._heads, -1)).diagonal(dim1=1, dim2=2).mT.flatten(1)
         pooled = self._pool_output(values).float()
-        return pooled + self._contract(self._activate(self._expand(self._normalise(pooled))))
+        return pooled + self._pool_fc2(self._activate(self._pool_fc1(self._normalise(pooled))))
 
 
 class TextTower(Transformer):

@@ -57,10 +57,12 @@ class Catalogue:
             result = replace(corrections.apply(line), path=stored.get("path"))
             captions = [] if result.is_blank else [c for c in result.captions if c.text.strip()]
             said = [utterance for utterance in result.speech or () if utterance.text.strip()]
-            if (count := count + len(captions) + len(said)) > MOST_CAPTIONS:
+            count += len(captions) + len(said)
+            if count > MOST_CAPTIONS:
                 raise InputError(path, f"is over the limit of {MOST_CAPTIONS:,} captions; split it by lines")
             if not (captions or said or result.picture):
-                left_out += [result.id] * (result.scene is None)
+                if result.scene is None:
+                    left_out.append(result.id)
                 continue
             if result.path:
                 videos[result.path] = stored.get("relative_path"), result.fingerprint, result.pictures_digest

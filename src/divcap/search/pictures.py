@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from divcap.errors import ModelError, UsageError
+from divcap.inference.pictures import picture_of
 from divcap.progress import Progress
 from divcap.search.catalogue import Catalogue
 from divcap.storage.hub import model_files, weights_fingerprint
 
+# What loads torch or FFmpeg is imported where it is used, so that a wrong call is refused at once.
 if TYPE_CHECKING:
     from divcap.pretrained.encoders import Encoder
 
@@ -40,7 +42,6 @@ class PictureSpace:
 
     def of_image(self, image: Any) -> NDArray[np.float32]:
         """`image` is whatever `Captioner.caption` takes, so a short video will do too."""
-        from divcap.inference.pictures import picture_of
         from divcap.video import load_frames
 
         features = self._images.embed(load_frames(image, self._images.frame_spec))

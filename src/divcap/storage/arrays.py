@@ -35,7 +35,8 @@ def reading(path: Path, name: str = "") -> Iterator[None]:
         yield
     except (*_DAMAGE, SafetensorError, zipfile.BadZipFile, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
-        raise InputError(path, f"cannot read{f' {name!r}' * bool(name)}: {cause}") from error
+        failure = f"cannot read {name!r}" if name else "cannot read"
+        raise InputError(path, f"{failure}: {cause}") from error
 
 
 def _check(shape: Sequence[int], dtype: np.dtype[Any] | None = None) -> None:

@@ -173,10 +173,8 @@ class FeatureStore:
     def about_file(self, key: str) -> dict[str, Any]:
         """The fields of a `CaptionSet` that describe the file from which the features came."""
         with self._opened(key) as (_, about):
-            content, timing = (
-                about.get("fingerprint"),
-                asdict(Timing(**about["timing"])) if "timing" in about else {},
-            )
+            content = about.get("fingerprint")
+            timing = asdict(Timing(**about["timing"])) if "timing" in about else {}
         if not content and (entry := self.entry(key)).is_file:
             # No fingerprint equals the mark, so such a result is done again after the next extraction.
             content = "outdated" if self.is_outdated(key) else fingerprint(entry.path)
@@ -317,8 +315,12 @@ def _may_share(held: StreamInfo, new: StreamInfo) -> bool:
 
 
 def _describe(stream: StreamInfo) -> str:
-    settings = f" in {stream.precision}, {stream.frames} frames" * bool(stream.frames)
-    return stream.describe() + settings + f", {stream.objects} objects" * bool(stream.objects)
+    description = stream.describe()
+    if stream.frames:
+        description += f" in {stream.precision}, {stream.frames} frames"
+    if stream.objects:
+        description += f", {stream.objects} objects"
+    return description
 
 
 def mean_features(folder: str | os.PathLike[str], progress: Progress = SILENT) -> dict[str, np.ndarray]:

@@ -15,14 +15,16 @@ THROUGH_TRANSFORMERS = "transformers:"
 _PACKAGE = Path(__file__).parents[1]
 ADAPTER = _PACKAGE / "built_in" / "adapter"
 SET_MODEL = _PACKAGE / "built_in" / "fast"
-_BUILT_IN = {"default": ADAPTER, "open": ADAPTER, "fast": SET_MODEL}
+# The name of the model that is used when none is named. The recipe of the same name is another thing.
+DEFAULT_MODEL = "default"
+_BUILT_IN = {DEFAULT_MODEL: ADAPTER, "open": ADAPTER, "fast": SET_MODEL}
 
 ModelName = str | os.PathLike[str] | None
 
 
 def is_built_in(model: ModelName) -> bool:
     """A path is not, nor is `open` or `fast` where a folder of that name holds a user's own model."""
-    if model is None or model == "default":
+    if model is None or model == DEFAULT_MODEL:
         return True
     return isinstance(model, str) and model in _BUILT_IN and not Path(model, SETTINGS).is_file()
 
@@ -48,7 +50,7 @@ def portable_vlm_name(name: str | None) -> str | None:
 
 def find_model(model: ModelName) -> Path:
     """The folder of a built-in model, a local one, or one on the hub."""
-    name = "default" if model is None else os.fspath(model)
+    name = DEFAULT_MODEL if model is None else os.fspath(model)
     if is_built_in(model):
         return _BUILT_IN[name]
     if Path(name).is_dir():
@@ -62,7 +64,7 @@ def find_model(model: ModelName) -> Path:
 
 def find_set_model(model: ModelName) -> Path:
     """The same where only features are at hand, so that `default` means `fast`."""
-    return SET_MODEL if model in (None, "default") else find_model(model)
+    return SET_MODEL if model in (None, DEFAULT_MODEL) else find_model(model)
 
 
 def holds_adapter(folder: Path) -> bool:

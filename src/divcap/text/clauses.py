@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from divcap.text.dictionary import base_forms
 from divcap.text.function_words import DETERMINERS, FUNCTION_WORDS
 
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+(?=[A-Z])|\s*\n\s*")
@@ -10,9 +11,7 @@ _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+(?=[A-Z])|\s*\n\s*")
 
 @lru_cache(4096)
 def lemma(word: str) -> str:
-    from lemminflect import getAllLemmas
-
-    readings = getAllLemmas(word)
+    readings = base_forms(word)
     parts = ("VERB", "NOUN") if word.endswith(("ing", "ed")) else ("NOUN", "VERB")
     return str(next((readings[part][0] for part in parts if part in readings), word))
 

@@ -7,6 +7,7 @@ them. This needs no tagger data, and gives each word one reading.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from divcap.text.dictionary import base_forms
 from divcap.text.function_words import DETERMINERS, FUNCTION_WORDS
 from divcap.text.vocabulary import Vocabulary
 
@@ -59,18 +60,14 @@ def prompt_for(word: str) -> str:
 
 def is_verb(word: str) -> bool:
     """By the dictionary alone: a participle, or a verb that cannot be a noun."""
-    from lemminflect import getAllLemmas
-
-    readings = getAllLemmas(word)
+    readings = base_forms(word)
     is_participle = word.endswith(("ing", "ed")) and readings.get("VERB", (word,))[0] != word
     return is_participle or ("VERB" in readings and "NOUN" not in readings)
 
 
 def _lemma(word: str, after_determiner: float, before_content: float) -> str | None:
     """The base form of a noun or verb, else None. The two numbers are shares of the word's uses."""
-    from lemminflect import getAllLemmas
-
-    readings = getAllLemmas(word)
+    readings = base_forms(word)
     if not readings:
         # Names and new words ("minecraft", "selfie") are nouns, unless they behave as modifiers.
         return None if word.endswith("ly") or (before_content > 0.8 and word.endswith("ed")) else word

@@ -36,16 +36,16 @@ def tokenize(caption: str) -> list[str]:
             if len(chunk) == 2 and following in _SENTENCE_OPENERS:
                 chunk = chunk[0]
         if len(chunk) <= _LONGEST_CHUNK:
-            tokens += _words_of(chunk)
+            tokens += _tokenize_chunk(chunk)
         else:
             # Longest-match scanning is quadratic at worst, and nothing this long is a word.
             for start in range(0, len(chunk), _LONGEST_CHUNK):
-                tokens += _words_of(chunk[start : start + _LONGEST_CHUNK])
+                tokens += _tokenize_chunk(chunk[start : start + _LONGEST_CHUNK])
     return tokens
 
 
 @lru_cache(maxsize=1 << 16)
-def _words_of(chunk: str) -> tuple[str, ...]:
+def _tokenize_chunk(chunk: str) -> tuple[str, ...]:
     # The full rules take longer to compile than a clip's captions take to write.
     if (simple := _SIMPLE.fullmatch(chunk)) and chunk not in FUSED_WORDS:
         return tuple(filter(None, simple.groups()))

@@ -15,6 +15,8 @@ from divcap.modules.config import CriterionConfig, NetworkConfig
 from divcap.training.adapter.recipe import AdapterRecipe
 from divcap.training.config import DataConfig, OptimisationConfig, TeacherConfig
 
+# The recipe that is used when none is named. It trains a set model, not the model called "default".
+DEFAULT_RECIPE = "default"
 _LARGEST_FILE = 1 << 20
 
 

@@ -53,7 +53,8 @@ class WordAttention:
     frames: tuple[AttendedFrame, ...]
 
 
-def words_of(caption: str) -> list[str]:
+def words_to_follow(caption: str) -> list[str]:
+    """The tokens of a caption that the user gave. Too many, or none, are refused."""
     words = tokenize(caption)
     if not 1 <= len(words) <= MOST_WORDS:
         raise UsageError(f"the caption must have from 1 to {MOST_WORDS} words, not {len(words)}")

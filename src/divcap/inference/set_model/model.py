@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from divcap.generation import candidates as search
+from divcap.generation.candidates import Generation, SlotSentence, WordRules
 from divcap.inference.calibration import Calibration
 from divcap.inference.set_model.ranking import Ranker, score_of
 from divcap.inference.set_model.selection import mmr
@@ -47,11 +47,11 @@ class Encoding:
 class Proposal:
     """A search, and the sentences that it `found`, likeliest last. Several slots may write one sentence."""
 
-    generation: search.Generation
-    found: list[tuple[str, search.Candidate]]
+    generation: Generation
+    found: list[tuple[str, SlotSentence]]
 
     @property
-    def writers(self) -> dict[str, search.Candidate]:
+    def writers(self) -> dict[str, SlotSentence]:
         """For each sentence, the likeliest beam that wrote it."""
         return dict(self.found)
 
@@ -76,7 +76,7 @@ class SetModel:
         self.ranker = ranker
         self.identity = identity
         self.calibration = calibration
-        self._rules = search.WordRules(network)
+        self._rules = WordRules(network)
         self._topics = Topics(network, encoder_folder)
         self._idf = functional.softplus(-network.concept_prior).cpu().double().numpy()
         self._vectors = None
@@ -98,7 +98,7 @@ class SetModel:
     def propose(self, video: Encoding, n: int = 1, topics: Sequence[str] = ()) -> Proposal:
         """The sentences that name all the `topics`. The beam widens until there are `n` different ones."""
         about = [self.network.concepts.names.index(topic) for topic in topics]
-        generation = search.Generation(self.network, self._rules, video.batch, about)
+        generation = Generation(self.network, self._rules, video.batch, about)
         beams = max(self.network.config.beams, min(math.ceil(n / generation.slots), _MOST_BEAMS))
         while True:
             ordered = sorted(generation.candidates(beams), key=lambda beam: beam.log_probability)

@@ -14,7 +14,7 @@ from divcap.metrics.ngrams import Floats, encode
 _CONCEPT_SHARE = 1 / 3
 # A concept needs this log-probability, and costs so much for each nat that it lacks.
 _ENOUGH_EVIDENCE = -1.2
-_UNSEEN = 0.4
+_COST_PER_NAT = 0.4
 # Concepts this alike are one thing, as in "a cat is playing with a kitten".
 _TWIN_COSINE = 0.72
 # "There is a cat" risks nothing, and would otherwise always come first.
@@ -57,7 +57,7 @@ def doubt(named: Sequence[list[int]], least_evidence: Sequence[float], vectors: 
         for row in named
     ]
     shortfall = np.maximum(_ENOUGH_EVIDENCE - np.array(least_evidence), 0)
-    return _UNSEEN * shortfall + twins + _BARE * np.array([len(row) < 2 for row in named])
+    return _COST_PER_NAT * shortfall + twins + _BARE * np.array([len(row) < 2 for row in named])
 
 
 def caption_similarity(

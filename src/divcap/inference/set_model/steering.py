@@ -12,6 +12,7 @@ from divcap.inference.topics import content_words, not_found
 from divcap.modules.network import Network
 from divcap.pretrained.texts import TextEncoder, has_text_side
 from divcap.text.concepts import prompt_for
+from divcap.text.dictionary import base_forms
 
 _SUGGESTIONS = 3
 # Synonyms have a cosine above this, and strings of random letters below it with every concept.
@@ -59,9 +60,7 @@ class Topics:
         concepts = self._network.concepts
         if word in concepts.of_word:
             return Topic(word, (concepts.of_word[word],), known=True)
-        from lemminflect import getAllLemmas
-
-        readings = getAllLemmas(word)
+        readings = base_forms(word)
         for name in (word, *readings.get("NOUN", ()), *readings.get("VERB", ())):
             if name in concepts.forms:
                 return Topic(word, (concepts.names.index(name),), known=True)

@@ -58,13 +58,13 @@ class Criterion(CaptionCriterion):
         return Prediction(targets, output, terms, pairs / len(videos))
 
     def weights(self) -> dict[str, float]:
-        """Eq. 7: L = L_cap + λ L_cls + λ_d L_div."""
+        """The weights of eq. 7: L = L_cap + λ L_cls + λ_d L_div."""
         own = {"classification": self.config.classification_weight, "diversity": self.config.diversity_weight}
         return super().weights() | own
 
 
 def matching_costs(logits: Tensor, labels: Tensor, gamma: float) -> Tensor:
-    """Eq. 3: the focal loss (videos, slots, references) of each slot against each reference's concepts.
+    """The cost of eq. 3, (videos, slots, references): a slot's focal loss against a reference's concepts.
 
     `logits` is (videos, slots, concepts) and `labels` (videos, references, concepts). A concept costs
     -(1 - p)^g log p if the reference names it, and -p^g log(1 - p) if not.
@@ -77,13 +77,13 @@ def matching_costs(logits: Tensor, labels: Tensor, gamma: float) -> Tensor:
 
 
 def classification_loss(logits: Tensor, labels: Tensor, gamma: float) -> Tensor:
-    """Eq. 5: the focal loss summed over matched slots and concepts. Labels are 0 or 1."""
+    """L_cls, eq. 5: the focal loss summed over matched slots and concepts. Labels are 0 or 1."""
     wrong = logits * (1 - 2 * labels)
     return (wrong.sigmoid() ** gamma * functional.softplus(wrong)).sum()
 
 
 def diversity_loss(logits: Tensor, matched: Tensor, counted: Tensor | float = 1.0) -> Tensor:
-    """Eq. 6: -Σ_concepts of the standard deviation across slots of p, for (videos, slots, concepts).
+    """L_div, eq. 6: -Σ_concepts of the standard deviation across slots of p, for (videos, slots, concepts).
 
     The paper matches every slot. With fewer references, only the `matched` (videos, slots) count here: eq. 5
     does not hold the others back, so they would earn this term by naming anything. It also shrinks with their

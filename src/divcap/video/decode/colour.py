@@ -8,9 +8,19 @@ import numpy as np
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
-_PQ, _HLG = 16, 18  # Transfer characteristics.
+# Transfer characteristics.
+_PQ = 16
+_HLG = 18
+
 _BT2020_PRIMARIES = 9
-_BT709, _UNSPECIFIED, _YCGCO, _BT2020, _BT2020_CONSTANT_LUMINANCE, _ICTCP = 1, 2, 8, 9, 10, 14  # Matrices.
+
+# Matrices.
+_BT709 = 1
+_UNSPECIFIED = 2
+_YCGCO = 8
+_BT2020 = 9
+_BT2020_CONSTANT_LUMINANCE = 10
+_ICTCP = 14
 _SWSCALE_MATRICES = (0, _BT709, 4, 5, 6, 7, _BT2020)
 _OWN_MATRICES = (_YCGCO, _BT2020_CONSTANT_LUMINANCE, _ICTCP)
 
@@ -74,7 +84,7 @@ def _from_rare_matrix(samples: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
     is_full = frame.color_range == ColorRange.JPEG
     values = (samples - np.array([0 if is_full else 16, 128, 128])) / (255 if is_full else (219, 224, 224))
     transfer = frame.color_trc
-    (luma, first, second) = np.moveaxis(values, -1, 0)
+    luma, first, second = np.moveaxis(values, -1, 0)
     if frame.colorspace == _YCGCO:
         return np.stack([luma - first + second, luma + first, luma - first - second], -1).clip(0, 1)
     if frame.colorspace == _ICTCP:

@@ -110,7 +110,7 @@ class ImageContainer(Container):
             self.damaged = True
             return []
         frame.pts = packet.pts
-        (frame.color_trc, frame.color_primaries) = self._colours
+        frame.color_trc, frame.color_primaries = self._colours
         return [frame]
 
     def skip_unreferenced(self, skip: bool) -> None:

@@ -78,7 +78,7 @@ def timed(container: Container, packets: Iterable[av.Packet]) -> Iterator[tuple[
                 jump = decoded + shift - due
                 if not -4 * duration <= jump <= _BROADCAST_JUMP_SECONDS + duration:
                     shift -= jump
-            decoded = decoded + shift
+            decoded += shift
             shown = stamp * container.tick + shift
         due = decoded + duration
         yield packet, shown, duration

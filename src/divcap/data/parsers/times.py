@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from divcap.data.fields import Layout, RowError, as_captions, layout_of, sketch
+from divcap.data.parsers.fields import Layout, RowError, as_captions, layout_of, sketch
 from divcap.data.records import Span
 
 _PREFIXES = {"start": ("start", "begin", "from", "in"), "end": ("end", "stop", "to", "out")}

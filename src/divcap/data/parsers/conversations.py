@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from divcap.data.fields import RowError, plain_name
+from divcap.data.parsers.fields import RowError, plain_name
 
 _NAMES = ("conversations", "conversation", "messages")
 _ASSISTANTS = ("gpt", "assistant", "model", "bot")

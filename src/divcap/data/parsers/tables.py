@@ -7,10 +7,10 @@ from itertools import dropwhile, islice
 from pathlib import Path
 from statistics import mode
 
-from divcap.data.collector import Collector
-from divcap.data.delimited import Rows, filled, is_comment, parse
-from divcap.data.fields import NAME_THE_COLUMNS, RowError, layout_of, plain_name, unpack_cell
 from divcap.data.matching import has_media_extension
+from divcap.data.parsers.collector import Collector
+from divcap.data.parsers.delimited import Rows, filled, is_comment, parse
+from divcap.data.parsers.fields import NAME_THE_COLUMNS, RowError, layout_of, plain_name, unpack_cell
 from divcap.errors import InputError, name_a_few
 
 _DELIMITERS = "\t,;|"

@@ -7,8 +7,8 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from divcap.data.fields import Layout, RowError, is_vague, plain_name
 from divcap.data.matching import has_media_extension, stem_of
+from divcap.data.parsers.fields import Layout, RowError, is_vague, plain_name
 
 _ROWS_SEEN = 1000
 _NUMBERED_NAME = re.compile(r"[^\W\d][\w-]*?[ ]?\d[\w-]*")

@@ -5,9 +5,9 @@ import io
 import re
 from pathlib import Path
 
-from divcap.data.collector import Collector
-from divcap.data.fields import layout_of
 from divcap.data.matching import has_media_extension
+from divcap.data.parsers.collector import Collector
+from divcap.data.parsers.fields import layout_of
 from divcap.data.records import SPLIT_OF_NAME
 from divcap.data.text_files import MAX_FILE_BYTES
 from divcap.errors import InputError
@@ -82,9 +82,10 @@ def _check_line_breaks(
 ) -> None:
     """Two stray quotes make one cell of the rows between them."""
     mark = re.escape(delimiter)
-    row_start = re.compile(
-        rf"[^{mark}]*{mark}(?!\d{{3}}\b)\S|[^\s{mark}]*\d[^\s{mark}]*{mark}" + rf"|\S+{mark} " * is_spaced
-    )
+    starts = [rf"[^{mark}]*{mark}(?!\d{{3}}\b)\S", rf"[^\s{mark}]*\d[^\s{mark}]*{mark}"]
+    if is_spaced:
+        starts.append(rf"\S+{mark} ")
+    row_start = re.compile("|".join(starts))
     later = [text for text in cell.split("\n")[1:] if text.strip()]
     alike = [text for text in later if row_start.match(text)]
     cause = f"the quoted caption on line {line} runs over lines that look like rows"

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from divcap.data.columns import column_choice
-from divcap.data.conversations import as_plain_row, conversation_key
-from divcap.data.fields import (
+from divcap.data.matching import has_media_extension, stem_of
+from divcap.data.parsers.conversations import as_plain_row, conversation_key
+from divcap.data.parsers.fields import (
     Layout,
     RowError,
     as_captions,
@@ -17,11 +18,10 @@ from divcap.data.fields import (
     is_vague,
     layout_of,
 )
-from divcap.data.matching import has_media_extension, stem_of
+from divcap.data.parsers.row_numbers import RowNumbers
+from divcap.data.parsers.times import TimedCaption, has_start_column, timed_captions, unusable_time
 from divcap.data.records import YOUTUBE_CLIP, Record, Span
 from divcap.data.result_rows import check_format
-from divcap.data.row_numbers import RowNumbers
-from divcap.data.times import TimedCaption, has_start_column, timed_captions, unusable_time
 from divcap.errors import name_a_few
 from divcap.storage.migrations import says_blank
 

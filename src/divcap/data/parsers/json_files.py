@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from divcap.data.collector import Collector
-from divcap.data.conversations import conversation_key
-from divcap.data.fields import Layout, RowError, as_id, layout_of, plain_name
 from divcap.data.matching import has_media_extension
+from divcap.data.parsers.collector import Collector
+from divcap.data.parsers.conversations import conversation_key
+from divcap.data.parsers.fields import Layout, RowError, as_id, layout_of, plain_name
 from divcap.data.records import SPLIT_OF_NAME
 from divcap.errors import InputError
 

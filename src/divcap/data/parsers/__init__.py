@@ -1,0 +1,1 @@
+"""The layouts that captions files come in. `data.annotations` chooses among them."""
