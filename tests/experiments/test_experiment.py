@@ -142,7 +142,7 @@ def test_only_what_a_change_touches_is_done_again(toy, tmp_path, monkeypatch, ed
         ("generation.beam", ["search"]),
         ("methods.dml.criterion", ["train"]),
         ("modules.lstm_head", ["train"]),
-        ("inference.ranking", ["train"]),
+        ("inference.set_model.ranking", ["train"]),
     ]:
         edit_code(f"divcap.{module}")
         assert stages()[:1] == first, module
@@ -175,16 +175,16 @@ def test_seeds_are_run_in_pairs_and_pooled(toy, tmp_path):
     assert "means over seeds" in run("experiment", tmp_path / "seeded.toml", *arguments).stdout
     a, b = json.loads((folder / "out/seeded.json").read_text())["variants"].values()
     assert len({each["folder"] for each in a["seeds"] + b["seeds"]}) == 4
-    means = [sum(each["scores"]["mean"]["rouge_l"] for each in own["seeds"]) / 2 for own in (a, b)]
-    assert b["scores"]["mean"]["rouge_l"] == pytest.approx(means[1])
-    assert b["difference"]["mean"]["rouge_l"]["value"] == pytest.approx(means[1] - means[0], abs=1e-6)
+    means = [sum(each["scores"]["top1"]["rouge_l"] for each in own["seeds"]) / 2 for own in (a, b)]
+    assert b["scores"]["top1"]["rouge_l"] == pytest.approx(means[1])
+    assert b["difference"]["top1"]["rouge_l"]["value"] == pytest.approx(means[1] - means[0], abs=1e-6)
     first = folder / "out/runs" / b["seeds"][0]["folder"] / "model"
     with (tmp_path / "seeded.toml").open("a") as file:
         file.write(f"\ngiven = {{ model = {json.dumps(str(first))} }}")
     run("experiment", tmp_path / "seeded.toml", *arguments)
     given = json.loads((folder / "out/seeded.json").read_text())["variants"]["given"]
-    change = given["scores"]["mean"]["rouge_l"] - means[0]
-    assert given["difference"]["mean"]["rouge_l"]["value"] == pytest.approx(change, abs=1e-6)
+    change = given["scores"]["top1"]["rouge_l"] - means[0]
+    assert given["difference"]["top1"]["rouge_l"]["value"] == pytest.approx(change, abs=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,10 @@ def pooled(runs: Sequence[Outcome]) -> Outcome:
 
 def pooled_difference(differences: Sequence[Outcome]) -> Outcome:
     return {
-        group: {metric: _change([difference[group][metric] for difference in differences]) for metric in row}
+        group: {
+            metric: _change([difference.get(group, {}).get(metric) for difference in differences])
+            for metric in row
+        }
         for group, row in differences[0].items()
     }
 
@@ -47,10 +50,7 @@ def combine(estimates: Sequence[Estimate]) -> Estimate:
 
 def _scores(runs: Sequence[Outcome]) -> Outcome:
     table = {
-        group: {
-            metric: combine([(r[group][metric], r["intervals"][group][metric]) for r in runs])
-            for metric in row
-        }
+        group: {metric: combine([_estimate(run, group, metric) for run in runs]) for metric in row}
         for group, row in runs[0]["intervals"].items()
     }
     means, intervals = (
@@ -58,6 +58,13 @@ def _scores(runs: Sequence[Outcome]) -> Outcome:
         for side in (0, 1)
     )
     return runs[0] | means | {"intervals": intervals}
+
+
+def _estimate(run: Outcome, group: str, metric: str) -> Estimate:
+    """A run that wrote at most one caption of each video has no scores of sets, such as the oracle's."""
+    if group not in run:
+        return None, None
+    return run[group][metric], run["intervals"][group][metric]
 
 
 def _change(changes: Sequence[Outcome | None]) -> Outcome | None:
