@@ -9,6 +9,7 @@ from clips import shot, write_clips, write_video
 
 from divcap.errors import VideoError
 from divcap.video import FrameSpec, IsolatedDecoder, SceneSpec, isolation, sample_frames
+from divcap.video.loop import Job, Part, run_job
 
 SPEC = FrameSpec(4, 32, 24)
 FAULTS = """
@@ -26,6 +27,17 @@ Container.decode = faulty
 """
 
 
+class Sampling(Job):
+    def __init__(self, decoder):
+        self.decoder = decoder
+
+    def prepare(self, video):
+        return [self.decoder.sample(video, SPEC)]
+
+    def finish(self, group):
+        return group
+
+
 @pytest.fixture
 def faulty_codec(monkeypatch):
     monkeypatch.setattr(isolation, "_PROGRAM", FAULTS + isolation._PROGRAM)
@@ -35,7 +47,9 @@ def test_a_hang_or_crash_costs_only_that_file(tmp_path, faulty_codec):
     names = ["a", "hangs", "b", "crashes", "raises", "c"]
     paths = [write_video(tmp_path / f"{name}.mp4", shot(seed)) for seed, name in enumerate(names)]
     with IsolatedDecoder(time_limit=2) as decoder:
-        results = {path.stem: result for path, result in decoder.map(paths, SPEC)}
+        results = {}
+        for event in run_job(Sampling(decoder), paths):
+            results.setdefault(event.video.stem, event.outcome if isinstance(event, Part) else event.error)
     assert list(results) == names
     assert results["hangs"].cause == "decoding passed the time limit of 2 s"
     assert results["crashes"].cause == "the decoder crashed (exit status -9)"
@@ -63,7 +77,7 @@ def test_it_reads_only_a_little_ahead_and_can_be_left_early(tmp_path):
             yield one
 
     with IsolatedDecoder() as decoder:
-        results = decoder.map(endless(), SPEC)
+        results = run_job(Sampling(decoder), endless())
         next(results)
         assert not far.wait(0.5)
         results.close()

@@ -6,17 +6,16 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from divcap.errors import DivcapError, UsageError, VideoError
 from divcap.progress import SILENT, Progress
 from divcap.video.frames import Frames, FrameSpec, SceneSpec, time_range
-from divcap.video.loop import Job, Part, run_job
 from divcap.video.messages import receive, send
 
 TIME_LIMIT = 300.0
@@ -28,15 +27,12 @@ _PROGRAM = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); from divcap.video.worker import serve; serve()"
 )
 
-P = TypeVar("P", bound=str | os.PathLike[str])
-
 
 class IsolatedDecoder:
     """A worker process that decodes one file at a time and is replaced when it hangs or dies.
 
         with IsolatedDecoder() as decoder:
-            for path, frames_or_error in decoder.map(paths, spec):
-                ...
+            frames = decoder.sample(path, spec)
 
     The worker starts at once, so create the decoder before loading a model. A file fails when
     `time_limit` seconds pass without its frames or, while scenes are split, without progress.
@@ -126,14 +122,6 @@ class IsolatedDecoder:
         (digest,) = self.run("divcap.video.worker:digest", path)
         return digest
 
-    def map(self, paths: Iterable[P], spec: FrameSpec) -> Iterator[tuple[P, Frames | VideoError]]:
-        """Each path with its frames or its error, in order. A few files are decoded ahead."""
-        for event in run_job(_Sampling(self, spec), paths):
-            if isinstance(event, Part):
-                yield event.video, event.outcome
-            elif event.error:
-                yield event.video, VideoError(event.video, event.error.cause)
-
     def _start(self) -> None:
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _PROGRAM, json.dumps([str(entry) for entry in sys.path])],
@@ -203,15 +191,3 @@ def pictures_digests() -> Iterator[Callable[[str], str | None]]:
                 return None
 
         yield digest
-
-
-class _Sampling(Job[Any, Frames, Frames]):
-    def __init__(self, decoder: IsolatedDecoder, spec: FrameSpec) -> None:
-        self._decoder = decoder
-        self._spec = spec
-
-    def prepare(self, video: str | os.PathLike[str]) -> list[Frames]:
-        return [self._decoder.sample(video, self._spec)]
-
-    def finish(self, group: Sequence[Frames]) -> Sequence[Frames]:
-        return group
