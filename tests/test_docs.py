@@ -23,3 +23,13 @@ def test_relative_links_lead_somewhere(page):
         target = page.parent / name if name else page
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), link
+
+
+def test_the_code_that_the_papers_page_names_is_in_the_file_that_it_links():
+    page = ROOT / "docs" / "papers.md"
+    links = re.findall(r"\[`([\w.]+)(?<!\.py)`\]\((\S+\.py)\)", prose(page))
+    assert len(links) >= 7
+    for name, file in links:
+        source = (page.parent / file).read_text(encoding="utf-8")
+        for part in name.split("."):
+            assert re.search(rf"\b(class|def) {part}\b", source), name
