@@ -1,9 +1,11 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 def prose(page):
@@ -16,7 +18,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_relative_links_lead_somewhere(page):
     for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page)):
         name, _, anchor = link.partition("#")
@@ -33,3 +35,9 @@ def test_the_code_that_the_papers_page_names_is_in_the_file_that_it_links():
         source = (page.parent / file).read_text(encoding="utf-8")
         for part in name.split("."):
             assert re.search(rf"\b(class|def) {part}\b", source), name
+
+
+def test_the_command_reference_is_what_the_commands_generate():
+    script = runpy.run_path(str(ROOT / "scripts/make_command_reference.py"))
+    written = script["PAGE"].read_text(encoding="utf-8")
+    assert script["page"]() == written, "run scripts/make_command_reference.py"

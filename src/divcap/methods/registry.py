@@ -1,4 +1,4 @@
-"""The package behind each `architecture`. docs/adding-a-method.md says what one holds.
+"""The package behind each `architecture`. CONTRIBUTING.md says what one holds.
 
 Its modules are imported one by one when needed, so captioning loads no criterion and no other method.
 """
