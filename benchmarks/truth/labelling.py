@@ -23,7 +23,7 @@ captions: the code, a space, and one letter.
 After T or C, for a code that begins with c, add a one-word tag for each fact that the caption states: one
 for the subject with its action, and one for each further fact. Within a clip, give the same fact the same
 tag however it is worded, and reuse the clip's known tags. Rewording is no new fact. For example:
-  c1a2b3c C dog-runs grass brown-dog
+  c1a2b3c4d5 C dog-runs grass brown-dog
 After T or C, for a code that begins with p, add the tag moves if the paragraph says what moves or changes,
 or if nothing in the clip does, and otherwise the tag still.
 A shot list's line ("WIDE - Dog runs, park."), a list of tags that begins with ohwx, and a title that
@@ -45,7 +45,7 @@ def wanted(split: str) -> dict[str, tuple[str, str]]:
                 lacks_tags = label and label.is_true and not label.facts and kind != "s"
                 if (label is None or lacks_tags) and kinds.get((clip, text), "s") == "s":
                     kinds[clip, text] = kind
-    codes = {kind + hashlib.sha256(repr(key).encode()).hexdigest()[:6]: key for key, kind in kinds.items()}
+    codes = {kind + hashlib.sha256(repr(key).encode()).hexdigest()[:9]: key for key, kind in kinds.items()}
     return dict(sorted(codes.items()))
 
 
@@ -82,7 +82,7 @@ def merge(split: str, files: Sequence[Path]) -> None:
     answers = "\n".join(file.read_text() for file in files)
     codes = wanted(split)
     labels = store.read(store.labels_file(split))
-    for code, label in re.findall(r"(?m)^([cps][0-9a-f]{6}) ([FTC]\b.*)$", answers):
+    for code, label in re.findall(r"(?m)^([cps][0-9a-f]{9}) ([FTC]\b.*)$", answers):
         if code in codes:
             clip, text = codes[code]
             labels.setdefault(clip, {})[text] = label.strip()

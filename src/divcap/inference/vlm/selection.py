@@ -39,10 +39,14 @@ def select(candidates: Sequence[Candidate], n: int, min_score: float) -> list[Ca
 
 def adds_a_fact(candidate: Candidate, chosen: Sequence[Candidate]) -> bool:
     """Whether it names something that the `chosen` do not, and is no rival of one of them."""
-    said = {lemma for other in chosen for lemma in content_lemmas(other.text)}
+    said = {lemma for other in chosen for lemma in _facts(other.text)}
     fact = candidate.text if candidate.role == ABOUT else candidate.phrase or candidate.text
-    is_new = not said.issuperset(content_lemmas(fact))
+    is_new = not said.issuperset(_facts(fact))
     return is_new and not any(_are_rivals(candidate, other) for other in chosen)
+
+
+def _facts(text: str) -> list[str]:
+    return content_lemmas(text.replace("-", " "))
 
 
 def _are_rivals(one: Candidate, other: Candidate) -> bool:

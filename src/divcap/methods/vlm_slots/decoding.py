@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from divcap.methods.vlm_slots.grammar import Slot
+from divcap.methods.vlm_slots.grammar import BAR, Slot
 from divcap.methods.vlm_slots.model import VlmSlots
 from divcap.pretrained.vlm.token_tree import TokenTree
 
@@ -73,7 +73,9 @@ class _Search:
         ]
 
     def written(self) -> list[Written]:
-        return [found for found in map(self._as_written, self._beams) if found.text]
+        """A second bar means that the first was part of the phrase, as in a title that the slot quotes."""
+        found = map(self._as_written, self._beams)
+        return [beam for beam in found if beam.text and not (self._has_phrase and BAR in beam.text)]
 
     def _continuations(self, beam: _Beam, log_probabilities: Tensor) -> list[_Beam]:
         """None for a beam that stays silent, breaks the grammar or runs too long."""
