@@ -21,10 +21,13 @@ from divcap.storage.model_names import SETTINGS, find_model
 
 SIGNALS = ("verdict", "action_verdict", "concept", "caption", "spoken")
 SIGNALS_OF_FAST = ("log_cider", "least_evidence", "mean_evidence", "coverage", "concepts", "length")
-# The shares of val's captions that must be true at the default bar.
-TRUE_SHARE = 0.92
-TRUE_SHARE_OF_FAST = 0.82
-TRUE_SHARE_OF_SENTENCES = 0.94
+# The share of val's passing captions that must be true at the default bar. A higher one would leave most
+# clips without a caption: docs/results.md has the figures.
+TRUE_SHARE = 0.8
+TRUE_SHARE_OF_SENTENCES = 0.88
+BARS_SHOWN = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9)
+REFUSED_SHARE = 0.9
+NEAR_MISS_STEP = 20
 FOLDS = 5
 
 Labelled = dict[str, list[tuple[Candidate, bool]]]
@@ -59,18 +62,30 @@ def scored_by_other_clips(clips: Labelled, signals: tuple[str, ...]) -> Labelled
     return scored
 
 
+def passing(clips: Labelled, bar: float, *, selects: bool) -> list[list[bool]]:
+    """For each clip, the truth of the captions that pass, or of those that are then selected."""
+    kept = []
+    for own in clips.values():
+        truth = {candidate.text: is_true for candidate, is_true in own}
+        passed = [candidate for candidate, _ in own if candidate.score >= bar]
+        kept.append([truth[candidate.text] for candidate in (select(passed, 5, bar) if selects else passed)])
+    return kept
+
+
 def lowest_bar(clips: Labelled, share: float, *, selects: bool) -> float:
-    """At which that `share` of the passing captions, or of those that are then selected, is true."""
-    for bar in np.arange(0.3, 0.99, 0.01).round(2).tolist():
-        kept = []
-        for own in clips.values():
-            truth = {candidate.text: is_true for candidate, is_true in own}
-            passing = [candidate for candidate, _ in own if candidate.score >= bar]
-            kept += [truth[candidate.text] for candidate in (select(passing, 5, bar) if selects else passing)]
-        if np.mean(kept) >= share:
-            break
-    print(f"from {bar}: {100 * np.mean(kept):.1f}% true, {len(kept) / len(clips):.2f} for each clip")
-    return bar
+    """At which that `share` of the captions that are kept is true."""
+
+    def true_share(bar: float) -> float:
+        return np.mean([is_true for own in passing(clips, bar, selects=selects) for is_true in own] or [0])
+
+    lowest = next(bar for bar in np.arange(0.3, 1, 0.01).round(2).tolist() if true_share(bar) >= share)
+    for bar in sorted({*BARS_SHOWN, lowest}):
+        counts = [len(own) for own in passing(clips, bar, selects=selects)]
+        print(
+            f"from {bar}: {100 * true_share(bar):.0f}% true, {np.mean(counts):.1f} for each clip, "
+            f"none for {100 * np.mean(np.equal(counts, 0)):.0f}% of clips"
+        )
+    return lowest
 
 
 def print_auc(clips: Labelled) -> None:
@@ -82,7 +97,7 @@ def calibration_of_fast() -> Calibration:
     clips = labelled_candidates("fast")
     scored = scored_by_other_clips(clips, SIGNALS_OF_FAST)
     print_auc(scored)
-    bar = lowest_bar(scored, TRUE_SHARE_OF_FAST, selects=False)
+    bar = lowest_bar(scored, TRUE_SHARE, selects=False)
     return Calibration(own=fit(clips, SIGNALS_OF_FAST), min_score=bar)
 
 
@@ -95,21 +110,21 @@ def calibration_of_adapter(system: str) -> Calibration:
     scored_sentences = {clip: own[len(captions[clip]) :] for clip, own in scored.items()}
     print_auc(scored_captions)
     probes = store.read(store.FOLDER / "val" / "verdicts.json").values()
-    # Other people's captions are of every quality, from the slots' near misses to another clip's.
-    given = [(Candidate("", c.signals), is_true) for own in both.values() for c, is_true in own]
+    # Captions from elsewhere are true more often than the slots' candidates, so few of those join them.
+    near_misses = [pair for own in both.values() for pair in own][::NEAR_MISS_STEP]
+    given = [(Candidate("", candidate.signals), is_true) for candidate, is_true in near_misses]
     given += [
         (Candidate("", {"verdict": odds}), is_true) for own in probes for odds, is_true in own["claims"]
     ]
-    topics = [
-        (Candidate("", {"verdict": odds}), is_there) for own in probes for odds, is_there in own["topics"]
-    ]
-    presence = fit({"": topics}, ("verdict",))
+    absent = [odds for own in probes for odds, is_there in own["topics"] if not is_there]
+    min_score = lowest_bar(scored_captions, TRUE_SHARE, selects=True)
+    min_sentence_score = lowest_bar(scored_sentences, TRUE_SHARE_OF_SENTENCES, selects=False)
     return Calibration(
         own=fit(both, SIGNALS),
         given=fit({"": given}, ("verdict",)),
-        min_score=lowest_bar(scored_captions, TRUE_SHARE, selects=True),
-        min_sentence_score=lowest_bar(scored_sentences, TRUE_SHARE_OF_SENTENCES, selects=False),
-        min_presence=round(-presence.bias / presence.weights["verdict"], 2),
+        min_score=min_score,
+        min_sentence_score=max(min_sentence_score, min_score),
+        min_presence=round(float(np.quantile(absent, REFUSED_SHARE)), 2),
     )
 
 

@@ -1,6 +1,8 @@
 """Which device to run on, and which number formats it is fast at."""
 
+import ctypes
 import os
+import platform
 import re
 
 import torch
@@ -17,6 +19,21 @@ _RULED_OUT_BY = {
     "avx512_bf16": _BEFORE_BFLOAT16,
     "amx_tile": _BEFORE_BFLOAT16,
 }
+# glibc's names for mallopt's settings, and the most that the second may be.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_LARGEST_HEAP_BLOCK = 32 << 20
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from handing each large activation back to the system, only to ask for it in the next layer.
+
+    The page faults that follow take a third of an image tower's time.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_HEAP_BLOCK)
+        mallopt(_M_TRIM_THRESHOLD, 4 * _LARGEST_HEAP_BLOCK)
 
 
 def choose_device(name: str = "auto") -> torch.device:

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from divcap.errors import InputError, ModelError
-from divcap.hardware import largest_int8_weight
+from divcap.hardware import keep_freed_memory, largest_int8_weight
 from divcap.pretrained.kernels import Backend, Linear, int8_layer, quantise
 from divcap.storage.checksums import UNSEALED, is_intact, seal
 from divcap.storage.files import atomic_path, cache_folder
@@ -24,15 +24,20 @@ class Weights:
     """With a `cache_as` name, int8 layers are kept by `save`, and later built without the checkpoint."""
 
     def __init__(self, folder: Path, backend: Backend, cache_as: str = "") -> None:
-        self.backend, self._folder = backend, folder
+        keep_freed_memory()
+        self.backend = backend
+        self._folder = folder
         index = folder / "model.safetensors.index.json"
         self._shards: dict[str, str] = read_config(index)["weight_map"] if index.exists() else {}
-        self._cache, self._kept, self._is_new = None, {}, False
+        self._cache: Path | None = None
+        self._cached: dict[str, Tensor] = {}
+        self._made: dict[str, Tensor] = {}
         if cache_as and backend.precision == "int8":
             kind = f"{str(backend.dtype).removeprefix('torch.')}-{largest_int8_weight()}-{_LAYOUT}"
             self._cache = cache_folder() / f"{cache_as}-{weights_fingerprint(folder)}-{kind}.safetensors"
             if is_intact(self._cache):
-                self._kept = load_file(self._cache)
+                # Read and not mapped, so that each layer's memory is freed once its kernel has a copy.
+                self._cached = load_file(self._cache, backend="pread")
 
     def read(self, name: str) -> Tensor:
         """A tensor of the checkpoint, in float32."""
@@ -63,17 +68,18 @@ class Weights:
 
     def save(self) -> None:
         """Call once all layers are built. A cache that cannot be written costs only time."""
-        if self._cache and self._is_new:
+        if self._cache and self._made:
             with suppress(InputError, SafetensorError), atomic_path(self._cache) as temporary:
-                save_file(self._kept, temporary, UNSEALED)
+                save_file(self._made, temporary, UNSEALED)
                 seal(temporary)
-        self._kept = {}
+        self._made = {}
 
     def _once(self, name: str, count: int, make: Callable[[], tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
         if self._cache is None:
             return make()
         keys = [f"{name}.{number}" for number in range(count)]
-        if keys[0] not in self._kept:
-            self._kept |= {key: part.contiguous() for key, part in zip(keys, make(), strict=True)}
-            self._is_new = True
-        return tuple(self._kept[key] for key in keys)
+        if keys[0] in self._cached:
+            return tuple(self._cached.pop(key) for key in keys)
+        parts = tuple(part.contiguous() for part in make())
+        self._made |= dict(zip(keys, parts, strict=True))
+        return parts

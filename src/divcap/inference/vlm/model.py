@@ -18,7 +18,7 @@ from divcap.inference.types import Candidate, Description, EncodedVideo, Request
 from divcap.inference.vlm.checker import Checker
 from divcap.inference.vlm.concepts import Concepts
 from divcap.inference.vlm.paragraphs import Paragraph, camera_sentence
-from divcap.inference.vlm.selection import best, select
+from divcap.inference.vlm.selection import best, best_opening, select
 from divcap.inference.vlm.subject import LOOK_ROLES, Subject, main_noun
 from divcap.inference.vlm.writer import INSTRUCTION, Seen, Writer
 from divcap.methods.vlm_slots.grammar import ABOUT, ACTION, Line, Slot
@@ -101,7 +101,8 @@ class CheckedModel(Generic[Seen]):
             self._settle_subjects(drafts, request)
         if request.n > 1:
             self._add_details(drafts, request, beams=1)
-        short = [draft for draft in drafts if len(self.select(draft, request)) < request.n]
+        # Where not one caption has passed, the action is in doubt, and more details would share its fate.
+        short = [draft for draft in drafts if 0 < len(self.select(draft, request)) < request.n]
         beams = min(max(math.ceil(request.n / 3), _SECOND_TRY_BEAMS), _MOST_BEAMS)
         self._add_details(short, request, beams)
         return drafts
@@ -153,7 +154,8 @@ class CheckedModel(Generic[Seen]):
             slots.append(Slot(INSTRUCTION))
         self._write(plain, [slots] * len(plain), request)
         for draft in drafts:
-            draft.action = best(c for c in draft.candidates if c.role != INSTRUCTION)
+            actions = (c for c in draft.candidates if c.role != INSTRUCTION)
+            draft.action = best_opening(actions, self.min_score(request.style))
 
     def _settle_subjects(self, drafts: Sequence[Draft[Seen]], request: Request) -> None:
         """Find the subject to be named, and keep only the captions that it is in."""
