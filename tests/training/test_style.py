@@ -16,8 +16,10 @@ from divcap.data.corrections import Change, Corrections
 from divcap.inference import loading
 from divcap.inference.calibration import Calibration, Logistic
 from divcap.inference.types import Candidate
+from divcap.inference.vlm import styled
 from divcap.inference.vlm.styled import least_verdicts, styled_score
 from divcap.methods.vlm_slots.folder import load_adapter
+from divcap.methods.vlm_slots.grammar import Line, styled_slot
 from divcap.progress import SILENT
 from divcap.results import Caption, CaptionSet
 from divcap.training.adapter.matching import Topics, match, slot_to_teach
@@ -71,6 +73,14 @@ def test_stored_adapters_caption_as_they_did(load):
     assert texts(load("plain").caption("red.png", 2)) == ("A dog runs.", "A dog runs in the park.")
     for name in ("styled", "styled-with-facts"):
         assert texts(load(name).caption("red.png", 2)) == IN_STYLE["red"]
+
+
+@pytest.mark.parametrize(("n", "about"), [(1, []), (2, ["dog"])])
+def test_the_style_sees_the_facts_whatever_is_asked_for(load, monkeypatch, n, about):
+    shown = []
+    monkeypatch.setattr(styled, "styled_slot", lambda *given: shown.append(given[1]) or styled_slot(*given))
+    load("styled-with-facts").caption("red.png", n, about=about)
+    assert shown and all(Line("place", "park") in seen for seen in shown)
 
 
 def test_a_stored_checkpoint_ends_as_the_unbroken_run_did():

@@ -86,10 +86,18 @@ class StyledModel(CheckedModel[Tensor]):
         self._config = config
 
     def drafts_of_seen(self, videos: Sequence[Tensor], request: Request) -> list[Draft[Tensor]]:
-        plain = super().drafts_of_seen(videos, request)
-        return plain if request.style.long else self.restyled(plain, request)
+        if request.style.long:
+            return super().drafts_of_seen(videos, request)
+        # The style learned to write with all the facts before it, and loses its form without them. They are
+        # not sought for a lone caption, and are dropped if they do not name a topic.
+        with_facts = replace(request, n=max(request.n, 2))
+        plain = super().drafts_of_seen(videos, with_facts)
+        unsteered = super().drafts_of_seen(videos, Request(2)) if request.about else plain
+        return self.restyled(plain, [draft.candidates for draft in unsteered], request)
 
-    def restyled(self, plain: Sequence[Draft[Tensor]], request: Request) -> list[Draft[Tensor]]:
+    def restyled(
+        self, plain: Sequence[Draft[Tensor]], facts: Sequence[Sequence[Candidate]], request: Request
+    ) -> list[Draft[Tensor]]:
         """Drafts with the same actions and topics. One of which nothing could be restyled stays plain."""
         styled = [
             replace(draft, candidates=[c for c in draft.candidates if c.role == INSTRUCTION])
@@ -98,12 +106,12 @@ class StyledModel(CheckedModel[Tensor]):
         chosen = [
             self.select(draft, request) or list(filter(None, [best(draft.candidates)])) for draft in plain
         ]
-        self._restyle(styled, plain, chosen)
+        self._restyle(styled, facts, chosen)
         spare = [
             self._spare(draft, used, request) if len(self.select(new, request)) < request.n else []
             for draft, used, new in zip(plain, chosen, styled, strict=True)
         ]
-        self._restyle(styled, plain, spare)
+        self._restyle(styled, facts, spare)
         return [new if new.candidates else draft for draft, new in zip(plain, styled, strict=True)]
 
     def _spare(self, draft: Draft[Tensor], used: list[Candidate], request: Request) -> list[Candidate]:
@@ -112,21 +120,23 @@ class StyledModel(CheckedModel[Tensor]):
         left = [c for c in draft.candidates if c not in used and c.score >= min_score]
         return sorted(left, key=lambda candidate: -candidate.score)[: request.n]
 
-    def _slot(self, source: Candidate, plain: Draft[Tensor]) -> Slot:
-        action = plain.action if plain.action and source.role in DETAIL_ROLES else source
-        facts = plain.candidates if self._config.see_facts else []
-        seen = known_facts(action, facts, self.calibration.min_score)
+    def _slot(self, source: Candidate, draft: Draft[Tensor], facts: Sequence[Candidate]) -> Slot:
+        action = draft.action if draft.action and source.role in DETAIL_ROLES else source
+        seen = known_facts(action, facts if self._config.see_facts else [], self.calibration.min_score)
         return styled_slot(source.role, seen, source.phrase)
 
     def _restyle(
         self,
         drafts: Sequence[Draft[Tensor]],
-        plain: Sequence[Draft[Tensor]],
+        facts: Sequence[Sequence[Candidate]],
         chosen: Sequence[Sequence[Candidate]],
     ) -> None:
-        """Add to each draft, checked, what the style makes of the `chosen` candidates of its `plain` one."""
+        """Add to each draft, checked, what the style makes of its `chosen` plain candidates."""
         sources = [[c for c in own if c.role != INSTRUCTION] for own in chosen]
-        slots = [[self._slot(c, draft) for c in own] for draft, own in zip(plain, sources, strict=True)]
+        slots = [
+            [self._slot(source, draft, known) for source in own]
+            for draft, known, own in zip(drafts, facts, sources, strict=True)
+        ]
         written = decoding.write(self._style, [draft.seen for draft in drafts], slots)
         for draft, own, found in zip(drafts, sources, written, strict=True):
             new: dict[str, Candidate] = {}
