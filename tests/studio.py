@@ -117,6 +117,15 @@ def _decode_or_fail(decoder, job, path, **settings):
         raise VideoError(path, error.strerror) from error
 
 
+def _nothing(*_):
+    pass
+
+
+def decode_in_this_process():
+    """A patch that spares each command the start of a decoder's process."""
+    return mock.patch.multiple(IsolatedDecoder, _start=_nothing, close=_nothing, run=_decode_or_fail)
+
+
 class Studio(ExitStack):
     """A scratch folder, which is the current one until this is closed."""
 
@@ -126,12 +135,11 @@ class Studio(ExitStack):
         self.model = StandIn()
         self.callback(os.chdir, Path.cwd())
         os.chdir(self.root)
-        nothing = lambda *_: None  # noqa: E731
         for patch in (
             mock.patch.dict(os.environ, DIVCAP_CACHE=str(self.root / ".cache")),
             mock.patch.object(Setup, "captioner", lambda *_, **__: self.model),
-            mock.patch.multiple(IsolatedDecoder, _start=nothing, close=nothing, run=_decode_or_fail),
-            mock.patch("os.fsync", nothing),
+            decode_in_this_process(),
+            mock.patch("os.fsync", _nothing),
         ):
             self.enter_context(patch)
 

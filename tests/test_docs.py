@@ -1,11 +1,8 @@
 import re
 import runpy
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).parents[1]
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+from manual import PAGES, ROOT
 
 
 def prose(page):
