@@ -43,7 +43,7 @@ def test_a_public_name_takes_the_arguments_that_the_page_lists(line):
 
 
 def test_the_page_has_every_export_and_an_example_for_each_twin_and_method():
-    assert set(TWINS) == {command.name for command in app.registered_commands} - {"clips"}
+    assert set(TWINS) == {command.name for command in app.registered_commands}
     methods = [f"Captioner.{name}" for name in vars(Captioner) if not name.startswith("_")]
     assert {f"divcap.{name}" for name in [*divcap.__all__, *methods, *TWINS.values()]} <= NAMES
     for name in [*TWINS.values(), *methods]:
@@ -85,9 +85,10 @@ def test_the_examples_run(tmp_path, monkeypatch, tiny_model, tiny_encoder, scrip
     for name in ("train", "serve", "calibrate", "run_experiments"):
         monkeypatch.setitem(vars(divcap), name, create_autospec(getattr(divcap, name)))
 
-    made = {}
-    exec(EXAMPLES, made)
+    names = {}
+    exec(EXAMPLES, names)
 
-    assert made["summary"].finished == 2 and "dog" in made["best"]["dog"]
-    assert made["hits"][0].id == "dog" and "dog.mp4" in Path("hits.otio").read_text()
+    assert names["summary"].finished == 2 and "dog" in names["best"]["dog"]
+    assert names["hits"][0].id == "dog" and "dog.mp4" in Path("hits.otio").read_text()
+    assert names["made"].training_set.dropped == {"short": 2}
     assert "a cat sleeps" in Path("audit.csv").read_text()

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from divcap.batch.calibrating import calibrate
     from divcap.batch.importing import import_features
     from divcap.batch.jobs.speech import SpeechOptions
+    from divcap.batch.sets.api import make_clips
+    from divcap.batch.sets.settings import ClipOptions
     from divcap.batch.workers import Setup
     from divcap.experiments.api import run_experiments
     from divcap.export.conversion import convert
@@ -27,6 +29,7 @@ __all__ = [
     "Caption",
     "CaptionSet",
     "Captioner",
+    "ClipOptions",
     "Concept",
     "DivcapError",
     "SceneSpec",
@@ -41,6 +44,7 @@ __all__ = [
     "evaluate",
     "extract_features",
     "import_features",
+    "make_clips",
     "make_report",
     "run_experiments",
     "serve",
@@ -50,6 +54,7 @@ __all__ = [
 # Imported on first use, so that `--help` and the metrics never pay for torch.
 _HOME_OF = {
     "Captioner": "divcap.inference.captioner",
+    "ClipOptions": "divcap.batch.sets.settings",
     "SceneSpec": "divcap.video.frames",
     "SearchIndex": "divcap.search.index",
     "Selection": "divcap.export.selection",
@@ -62,6 +67,7 @@ _HOME_OF = {
     "evaluate": "divcap.metrics",
     "extract_features": "divcap.batch.api",
     "import_features": "divcap.batch.importing",
+    "make_clips": "divcap.batch.sets.api",
     "make_report": "divcap.report.document",
     "run_experiments": "divcap.experiments.api",
     "serve": "divcap.server.running",

@@ -26,7 +26,7 @@ from divcap.progress import SILENT, Progress
 from divcap.results import CaptionSet
 from divcap.storage.foreign import open_features
 from divcap.video import SceneSpec
-from divcap.video.finding import gather_videos
+from divcap.video.finding import as_names, gather_videos
 from divcap.video.loop import Task
 
 PathLike = str | os.PathLike[str]
@@ -68,7 +68,7 @@ def caption_videos(
         stream: gets the bytes that have no file to go to.
         progress: told how far the run has come, and of each failure.
     """
-    names = _names(paths)
+    names = as_names(paths)
     setup = setup or Setup()
     form = choose_format(format_name, Path(output) if output else None)
     if n is None:
@@ -126,7 +126,7 @@ def check_captions(
     file = Path(captions)
     setup = setup or Setup()
     form = choose_format(format_name, Path(output) if output else None)
-    texts = checking.captions_by_video(file, gather_videos(_names(videos), progress), split, progress)
+    texts = checking.captions_by_video(file, gather_videos(videos, progress), split, progress)
     job = partial(checking.Checking, captions=texts, progress=progress)
     has_scenes = any(map(checking.is_timed, texts.values()))
     rules = Rules(setup.earlier_models, is_current=partial(checking.is_check_of, texts))
@@ -164,7 +164,7 @@ def extract_features(
     named = {"appearance": encoder, "motion": motion, "objects": objects}
     encoders = {stream: os.fspath(name) for stream, name in named.items() if name}
     passed_over = Counter[str]()
-    videos = gather_videos(_names(paths), progress, passed_over)
+    videos = gather_videos(paths, progress, passed_over)
     summary = extract_all(
         videos,
         Path(output),
@@ -217,12 +217,6 @@ def _from_features(
     if not keys:
         raise InputError(features, "holds no videos")
     return partial(StoredCaptioning, options=options, store=store, keys=keys), list(keys)
-
-
-def _names(paths: PathLike | Sequence[PathLike]) -> list[str]:
-    if isinstance(paths, str | os.PathLike):
-        return [os.fspath(paths)]
-    return [os.fspath(path) for path in paths]
 
 
 def _name(path: PathLike | None) -> str | None:

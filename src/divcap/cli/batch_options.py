@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from enum import StrEnum
@@ -88,14 +87,6 @@ EngineName = Annotated[Engine, _running(help="Work in this process or on Ray.")]
 RayAddress = Annotated[str | None, _running(metavar="HOST:PORT", help="Join this Ray cluster, or auto.")]
 
 
-def gather_videos(
-    paths: list[str] | None, progress: Progress, passed_over: Counter[str] | None = None
-) -> list[str]:
-    from divcap.video import finding
-
-    return finding.gather_videos(paths or (), progress, passed_over)
-
-
 def make_setup(
     model: str | None,
     encoder: str | None,
@@ -114,13 +105,11 @@ def make_setup(
     return Setup(model, encoder, device, precision.value, seconds, ray)
 
 
-def conclude(
-    summary: "Summary", verb: str, progress: Progress, passed_over: Counter[str] | None = None
-) -> None:
+def conclude(summary: "Summary", verb: str, progress: Progress) -> None:
     from divcap.video.finding import describe_passed_over
 
     summary.report(verb, progress)
-    if line := describe_passed_over(passed_over or summary.passed_over):
+    if line := describe_passed_over(summary.passed_over):
         progress.note(line)
     if summary.failures:
         raise typer.Exit(1)

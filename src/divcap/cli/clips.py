@@ -1,7 +1,6 @@
 """`divcap clips`."""
 
 import re
-from collections import Counter
 from dataclasses import replace
 from enum import StrEnum
 from fractions import Fraction
@@ -14,9 +13,9 @@ import typer
 from divcap.cli import batch_options as shared
 from divcap.cli.console import ConsoleProgress
 from divcap.errors import UsageError
-from divcap.export import choose_format
+from divcap.export.trainers import TRAINER_FORMATS
+from divcap.export.training_set import MANIFEST
 
-_TRAINERS = ("musubi", "musubi-jsonl", "onetrainer", "diffusion-pipe", "videofolder")
 _NTSC = {"23.976": "24000/1001", "23.98": "24000/1001", "29.97": "30000/1001", "59.94": "60000/1001"}
 
 _clips = partial(typer.Option, rich_help_panel="Clips (a set remembers all but --keep)")
@@ -85,7 +84,7 @@ def clips(
         float | None, _clips(metavar="X", help="Above 1 finds more cuts, and below fewer.", show_default="1")
     ] = None,
     format_name: Annotated[
-        str, _output("--format", metavar="FORMAT", help=f"One of {', '.join(_TRAINERS)}.")
+        str, _output("--format", metavar="FORMAT", help=f"One of {', '.join(TRAINER_FORMATS)}.")
     ] = "musubi",
     prefix: shared.Prefix = "",
     accepted_only: shared.AcceptedOnly = False,
@@ -99,16 +98,9 @@ def clips(
     ray_address: shared.RayAddress = None,
 ) -> None:
     """Cut footage into captioned clips for training. The same command carries on where it stopped."""
-    from divcap.batch import CaptionOptions
-    from divcap.batch.jobs.captioning import Captioning
-    from divcap.batch.sets.making import TrainingSet
+    from divcap.batch.sets.api import make_clips
     from divcap.batch.sets.settings import ClipOptions
-    from divcap.export.selection import Selection
-    from divcap.export.training_set import MANIFEST
 
-    if format_name.lower() not in _TRAINERS:
-        raise UsageError(f"{format_name!r} is no trainer's format; choose from {', '.join(_TRAINERS)}")
-    progress, passed_over = ConsoleProgress(), Counter[str]()
     options = ClipOptions(
         frame_rate=_rate(fps),
         frame_counts=_frame_counts(frame_counts),
@@ -119,21 +111,34 @@ def clips(
         sensitivity=sensitivity,
         keep=frozenset(keep or ()),
     )
-    setup = shared.make_setup(model, encoder, device, precision, time_limit, engine, ray_address)
     setup = replace(
-        setup, vlm=vlm, frames=frames, calibration=calibration, prompt=prompt, min_score=min_score
+        shared.make_setup(model, encoder, device, precision, time_limit, engine, ray_address),
+        vlm=vlm,
+        frames=frames,
+        calibration=calibration,
+        prompt=prompt,
+        subject=subject,
+        subject_kind=subject_kind,
+        min_score=min_score,
     )
-    setup = replace(setup, subject=subject, subject_kind=subject_kind)
-    setup = replace(setup, long=setup.has_vlm if long is None else long)
-    videos = shared.gather_videos(paths, progress, passed_over)
-    captioning = partial(Captioning, options=CaptionOptions(n), progress=progress)
-    made = TrainingSet(output, options, setup, overwrite=overwrite, progress=progress)
+    progress = ConsoleProgress()
     with shared.interruptible(progress, is_saved=True):
-        form = choose_format(format_name)
-        summary = made.make(videos, captioning, form, prefix, Selection(accepted_only))
-    progress.note(summary.describe(output / MANIFEST, form.name))
-    shared.conclude(made.summary, "videos split", progress, passed_over)
-    if not summary.clips:
+        outcome = make_clips(
+            paths or (),
+            output,
+            options,
+            format_name=format_name,
+            setup=setup,
+            n=n,
+            long=long,
+            prefix=prefix,
+            accepted_only=accepted_only,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    progress.note(outcome.training_set.describe(output / MANIFEST, format_name.lower()))
+    shared.conclude(outcome.footage, "videos split", progress)
+    if not outcome.training_set.clips:
         raise typer.Exit(1)
 
 

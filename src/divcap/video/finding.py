@@ -37,6 +37,8 @@ _SYSTEM_FOLDERS = frozenset(re.split(r"\||\n +", _FOLDERS.strip()))
 _FEWEST_FRAMES = 4
 _LISTED_KINDS = 8
 
+PathLike = str | os.PathLike[str]
+
 
 def find_videos(
     inputs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
@@ -75,14 +77,22 @@ def find_videos(
     return list(found.values())
 
 
+def as_names(paths: PathLike | Sequence[PathLike]) -> list[str]:
+    """One path or several, as a list of text."""
+    if isinstance(paths, str | os.PathLike):
+        return [os.fspath(paths)]
+    return [os.fspath(path) for path in paths]
+
+
 def gather_videos(
-    paths: Sequence[str], progress: Progress, passed_over: Counter[str] | None = None
+    paths: PathLike | Sequence[PathLike], progress: Progress, passed_over: Counter[str] | None = None
 ) -> list[str]:
     """`find_videos` for a command: it needs a path, and - stands for the list on standard input."""
-    if not paths:
+    given = as_names(paths)
+    if not given:
         raise UsageError("name at least one video, folder or glob")
-    listed = read_list(sys.stdin.buffer, "standard input") if "-" in paths else []
-    names = [name for path in paths for name in (listed if path == "-" else [path])]
+    listed = read_list(sys.stdin.buffer, "standard input") if "-" in given else []
+    names = [name for path in given for name in (listed if path == "-" else [path])]
     if "" in names:
         raise UsageError("a path is empty")
     return [str(video) for video in find_videos(names, progress, passed_over=passed_over)]

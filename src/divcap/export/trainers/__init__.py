@@ -1,1 +1,3 @@
 """What a video trainer needs beside the clips and their captions."""
+
+TRAINER_FORMATS = ("musubi", "musubi-jsonl", "onetrainer", "diffusion-pipe", "videofolder")
