@@ -24,6 +24,7 @@ from benchmarks.truth.store import clips_of
 
 Side = Callable[[Path], object]
 _STARTS = 3
+_FOLDER_CLIPS = 24
 
 
 def seconds(side: Side, clip: Path) -> float:
@@ -111,6 +112,12 @@ def compare(clips: list[Path]) -> None:
         own, units, peers = (median(t[name] / t.get(by, 1) for t in turns) for by in ("", *list(sides)[:2]))
         print(f"{name}: {own:.2f} s, {units:.2f} units, {peers:.2f} of the peer")
     unit = median(turn["stock encoder"] for turn in turns)
+    peer_seconds = median(turn["peer"] for turn in turns)
+    folder = list(clips_of("test", "everyday").values())[:_FOLDER_CLIPS]
+    each = seconds(lambda _: list(default.caption_many(folder)), folder[0]) / len(folder)
+    print(
+        f"default, in a folder: {each:.2f} s, {each / unit:.2f} units, {each / peer_seconds:.2f} of the peer"
+    )
     for model, runs in starts.items():
         first, peak = median(run[0] for run in runs), max(run[1] for run in runs)
         print(f"{model}, start to first caption: {first:.1f} s, {first / unit:.2f} units, {peak:.2f} GB")
@@ -124,7 +131,7 @@ def scale(clips: list[Path], count: int, model: str) -> None:
     captioner.caption(clips[0])
     begun = time.perf_counter()
     for done in range(20, count + 1, 20):
-        seen |= {(r.id, r.captions) for r in map(captioner.caption, draw.sample(clips[:20], 20))}
+        seen |= {(r.id, r.captions) for r in captioner.caption_many(draw.sample(clips[:20], 20))}
         pace, memory = (time.perf_counter() - begun) / done, psutil.Process().memory_info().rss / 1e9
         print(f"{done} clips: {pace:.2f} s each, {memory:.2f} GB, {len(seen)} different results", flush=True)
 

@@ -27,7 +27,7 @@ TRUE_SHARE = 0.8
 TRUE_SHARE_OF_SENTENCES = 0.88
 BARS_SHOWN = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9)
 REFUSED_SHARE = 0.9
-NEAR_MISS_STEP = 20
+NEAR_MISS_STEP = 10
 FOLDS = 5
 
 Labelled = dict[str, list[tuple[Candidate, bool]]]

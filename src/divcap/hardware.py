@@ -26,7 +26,7 @@ _LARGEST_HEAP_BLOCK = 32 << 20
 
 
 def keep_freed_memory() -> None:
-    """Stops glibc from handing each large activation back to the system, only to need it in the next layer.
+    """Stops glibc from handing each large activation back to the system, only to ask for it again.
 
     The page faults that follow take a third of an image tower's time.
     """

@@ -62,7 +62,7 @@ class Logistic(_Stored):
 class Calibration(_Stored):
     """What `benchmarks/truth/fit.py` fits to labelled captions. The defaults take a VLM at its word.
 
-    `own` scores a model's own captions, and `given` any others, which come with a verdict alone. A caption
+    `own` scores a model's own captions, and `given` a user's, which are true more often. A caption
     under `min_score` is doubtful. A paragraph takes only sentences of `min_sentence_score` or more, as one
     false sentence spoils it. A topic counts as shown from the log-odds `min_presence`.
     """

@@ -8,7 +8,7 @@ import numpy as np
 
 from divcap.inference.calibration import Calibration
 from divcap.inference.types import Candidate
-from divcap.inference.vlm.writer import INSTRUCTION, Seen, Writer
+from divcap.inference.vlm.writer import Seen, Writer
 from divcap.methods.vlm_slots.grammar import presence_question, truth_question
 from divcap.text.clauses import clause_spans, split_sentences
 
@@ -45,20 +45,19 @@ class Checker(Generic[Seen]):
         bar = self._calibration.min_presence
         return [[topic for topic, odds in zip(topics, own, strict=True) if odds >= bar] for own in verdicts]
 
-    def audit(self, video: Seen, texts: Sequence[str]) -> list[Audit]:
-        """Each sentence is checked up to the end of each of its clauses."""
+    def audit(self, video: Seen, texts: Sequence[str], role: str = "") -> list[Audit]:
+        """Each sentence is checked up to the end of each of its clauses. A user's texts have no `role`."""
         sentences = [split_sentences(text) for text in texts]
         claims = [
             sentence[:end] for own in sentences for sentence in own for _, end in clause_spans(sentence)
         ]
-        (checked,) = self.scored([video], [[Candidate(claim) for claim in dict.fromkeys(claims)]])
+        (checked,) = self.scored([video], [[Candidate(claim, role=role) for claim in dict.fromkeys(claims)]])
         scores = {candidate.text: candidate.score for candidate in checked}
         return [_audit(own, scores) for own in sentences]
 
     def _with_score(self, candidate: Candidate, verdict: float) -> Candidate:
         candidate = candidate.with_signals({"verdict": verdict})
-        is_from_a_slot = candidate.role not in ("", INSTRUCTION)
-        logistic = self._calibration.own if is_from_a_slot else self._calibration.given
+        logistic = self._calibration.own if candidate.role else self._calibration.given
         return replace(candidate, score=round(logistic.probability(candidate), 4))
 
 

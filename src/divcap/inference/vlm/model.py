@@ -18,7 +18,7 @@ from divcap.inference.types import Candidate, Description, EncodedVideo, Request
 from divcap.inference.vlm.checker import Checker
 from divcap.inference.vlm.concepts import Concepts
 from divcap.inference.vlm.paragraphs import Paragraph, camera_sentence
-from divcap.inference.vlm.selection import best, best_opening, select
+from divcap.inference.vlm.selection import best, select
 from divcap.inference.vlm.subject import LOOK_ROLES, Subject, main_noun
 from divcap.inference.vlm.writer import INSTRUCTION, Seen, Writer
 from divcap.methods.vlm_slots.grammar import ABOUT, ACTION, Line, Slot
@@ -26,7 +26,8 @@ from divcap.text.clauses import content_lemmas, words_of
 from divcap.video import FrameSpec
 from divcap.video.quality.camera import CAMERA_FRAMES, camera_motion
 
-_ACTION_BEAMS = 3
+# A wrong action spoils the whole set, so the checker is given many to choose from.
+_ACTION_BEAMS = 8
 # Where a set comes out short, the slots try again with at least this many phrases each.
 _SECOND_TRY_BEAMS = 3
 _MOST_BEAMS = 25
@@ -74,9 +75,9 @@ class CheckedModel(Generic[Seen]):
             chosen = [self.select(draft, request) for draft in drafts]
         return [self.description(draft, own, request) for draft, own in zip(drafts, chosen, strict=True)]
 
-    def audit(self, video: EncodedVideo, texts: Sequence[str], style: Style) -> Description:
-        """Captions made elsewhere, with their texts and order unchanged."""
-        audits = self._checker.audit(self._see(video), texts)
+    def audit(self, video: EncodedVideo, texts: Sequence[str], style: Style, role: str = "") -> Description:
+        """Captions with their texts and order unchanged. With a `role` they are scored as a model's own."""
+        audits = self._checker.audit(self._see(video), texts, role)
         checked = [Candidate(text, score=audit.score) for text, audit in zip(texts, audits, strict=True)]
         concepts = Concepts(checked)
         captions = tuple(
@@ -154,8 +155,7 @@ class CheckedModel(Generic[Seen]):
             slots.append(Slot(INSTRUCTION))
         self._write(plain, [slots] * len(plain), request)
         for draft in drafts:
-            actions = (c for c in draft.candidates if c.role != INSTRUCTION)
-            draft.action = best_opening(actions, self.min_score(request.style))
+            draft.action = best(c for c in draft.candidates if c.role != INSTRUCTION)
 
     def _settle_subjects(self, drafts: Sequence[Draft[Seen]], request: Request) -> None:
         """Find the subject to be named, and keep only the captions that it is in."""

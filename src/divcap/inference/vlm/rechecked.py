@@ -33,7 +33,8 @@ class RecheckedModel:
 
     def _checked(self, video: EncodedVideo, written: Description, request: Request) -> Description:
         min_score = self._checker.min_score(request.style)
-        audited = self._checker.audit(video, [caption.text for caption in written.captions], request.style)
+        texts = [caption.text for caption in written.captions]
+        audited = self._checker.audit(video, texts, request.style, role="set model")
         captions = [
             replace(own, score=audit.score, doubtful=audit.doubtful if audit.score < min_score else None)
             for own, audit in zip(written.captions, audited.captions, strict=True)

@@ -1,6 +1,5 @@
 """Choosing checked candidates so that each adds a fact."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -11,24 +10,10 @@ from divcap.text.clauses import content_lemmas, words_of
 
 # The roles that open a set if they can, in order of their claim to.
 _OPENING_ROLES = (INSTRUCTION, ABOUT, ACTION)
-_WEIGHT_OF_LIKELIHOOD = 0.1
 
 
 def best(candidates: Iterable[Candidate]) -> Candidate | None:
     return max(candidates, key=lambda candidate: candidate.score, default=None)
-
-
-def best_opening(candidates: Iterable[Candidate], min_score: float) -> Candidate | None:
-    """Of those that pass, if any do, the one that the checker and its own slot together find likeliest.
-
-    The checker alone prefers whatever claims least, such as "A man stands by a door" to "A man opens a door".
-    """
-
-    def merit(candidate: Candidate) -> tuple[bool, float]:
-        likelihood = math.exp(_WEIGHT_OF_LIKELIHOOD * candidate.signals.get("concept", 0.0))
-        return candidate.score >= min_score, candidate.score * likelihood
-
-    return max(candidates, key=merit, default=None)
 
 
 def select(candidates: Sequence[Candidate], n: int, min_score: float) -> list[Candidate]:
@@ -37,7 +22,7 @@ def select(candidates: Sequence[Candidate], n: int, min_score: float) -> list[Ca
     With a `min_score` of 0 the set is filled, if need be with candidates that add nothing.
     """
     left = list({c.text: c for c in candidates if c.score >= min_score}.values())
-    openings = (best_opening((c for c in left if c.role == role), min_score) for role in _OPENING_ROLES)
+    openings = (best(c for c in left if c.role == role) for role in _OPENING_ROLES)
     first = next(filter(None, openings), None) or best(left)
     chosen = [first] if first else []
     while len(chosen) < n:
