@@ -3,9 +3,10 @@
     python -m benchmarks.robustness.subject_set FOLDER [OPTIONS OF divcap clips...]
 
 The footage is the everyday cats, the five real edits, and generated 60 fps, portrait, interlaced and
-letterboxed videos. Without options, the set is made with `--subject ohwx`. FOLDER gets the footage, the set,
-`sheets/` and `captions.tsv`, which are of every clip that was captioned, and `outcomes.tsv`, which says where
-each came from and whether it is in the set. Labellers see no outcomes. Needs ffmpeg.
+letterboxed videos. Without options, the set is made with `--subject ohwx --subject-kind cat`, as most of that
+footage has no cat. FOLDER gets the footage, the set, `sheets/` and `captions.tsv`, which are of every clip
+that was captioned, and `outcomes.tsv`, which says where each came from and whether it is in the set.
+Labellers see no outcomes. Needs ffmpeg.
 """
 
 import csv
@@ -93,4 +94,4 @@ def main(folder: Path, options: list[str]) -> None:
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    main(Path(sys.argv[1]), sys.argv[2:] or ["--subject", "ohwx"])
+    main(Path(sys.argv[1]), sys.argv[2:] or ["--subject", "ohwx", "--subject-kind", "cat"])
