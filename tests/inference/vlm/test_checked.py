@@ -217,6 +217,12 @@ def test_a_subject_is_checked_as_written_and_then_named(load, video, scripted_vl
     assert paragraph.startswith("ohwx runs across a park. ohwx jumps over a log.")
 
 
+def test_a_subject_that_the_action_names_is_there(load, video, scripted_vlm):
+    scripted_vlm.says["what it does."] = "A kitten is running."
+    scripted_vlm.false.add("show cat")
+    assert texts(load(subject="ohwx", subject_kind="cat").caption(video, 1)) == ["ohwx is running."]
+
+
 def test_only_the_subject_s_kind_is_named(load, video):
     absent = load(subject="ohwx", subject_kind="an elephant").caption(video, 1)
     assert texts(absent) == ["A dog is running."] and absent.has_subject is False

@@ -162,8 +162,11 @@ class CheckedModel(Generic[Seen]):
         name, kind = request.style.subject.strip(), _topic(request.style.subject_kind)
         if kind:
             shown = self._checker.shown([draft.seen for draft in drafts], [kind])
+            subject = Subject(name, kind.split()[-1])
             for draft, kinds in zip(drafts, shown, strict=True):
-                draft.subject = Subject(name, kind.split()[-1]) if kinds else None
+                # The checker may deny a cat where it has just confirmed a kitten.
+                is_named = draft.action is not None and subject.is_in(draft.action.text)
+                draft.subject = subject if kinds or is_named else None
             # It may be there without being what the action is about.
             unnamed = [
                 d for d in drafts if d.subject and not any(d.subject.is_in(c.text) for c in d.candidates)
