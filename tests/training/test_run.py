@@ -69,7 +69,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(data, tiny_encoder, tmp_path, mon
         train_model(tmp_path / "broken", data, tiny_encoder, **settings)
     heard = Listener()
     resumed = train_model(tmp_path / "broken", data, tiny_encoder, progress=heard, **settings)
-    assert f"resuming at step {stop_at} of 12" in heard.lines and heard.totals["extracting"] == 0
+    assert f"resuming at step {stop_at} of 12" in heard.lines and "extracting" not in heard.totals
     for name in ("model.safetensors", "model.json"):
         assert (resumed / name).read_bytes() == (whole / name).read_bytes()
 
