@@ -6,7 +6,7 @@ import torch
 from adapters import SCENES, SMALL, write_sets
 
 from divcap import Captioner, DivcapError
-from divcap.data.caption_sets import read_caption_sets
+from divcap.data.caption_sets import holds_caption_sets, read_caption_sets
 from divcap.inference import loading
 from divcap.methods.vlm_slots import criterion, decoding
 from divcap.methods.vlm_slots.config import Config
@@ -111,6 +111,13 @@ def test_gradients_through_int8_point_the_way_of_exact_ones(tiny_vlm):
             torch.cat([parameter.grad.flatten() for parameter in model.adapter.lora.parameters()])
         )
     assert torch.cosine_similarity(*gradients, dim=0) > 0.95
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_sets_as_windows_saves_them_keep_their_roles(data, encoding):
+    clean = data / "sets.jsonl"
+    (saved := data / "saved.jsonl").write_text("\n" + clean.read_text(), encoding=encoding, newline="\r\n")
+    assert holds_caption_sets(saved) and read_caption_sets(saved) == read_caption_sets(clean)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ class Reference(_Strict):
     `true` is set on a caption that a model wrote and a labeller then judged.
     """
 
-    role: Literal["action", "about", "paragraph"] | DetailRole
+    role: Literal["action", "about", "paragraph", DetailRole]
     text: str = Field(min_length=1)
     phrase: str = ""
     twin: str = ""
@@ -59,9 +59,8 @@ def holds_caption_sets(path: Path) -> bool:
     files = _files(path)
     if not files or not files[0].is_file():
         return False
-    with files[0].open("rb") as file:
-        first = file.readline(1 << 20)
-    return b'"captions"' in first and bool(re.search(rb'"role"\s*:', first))
+    first = read_text(files[0], SILENT).lstrip().partition("\n")[0]
+    return '"captions"' in first and bool(re.search(r'"role"\s*:', first))
 
 
 def read_caption_sets(path: Path, progress: Progress = SILENT) -> list[ReferenceSet]:
