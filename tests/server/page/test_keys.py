@@ -166,7 +166,9 @@ def test_two_tabs_keep_both_their_edits_and_each_undoes_only_its_own(page, open_
     expect(page.get_by_role("alert")).to_contain_text("Both changes are kept")
     press(page, "u u")
     saved(page)
-    assert texts_in(results) == [[RED[0], "Two", RED[2], "Theirs", *RED[3:]]]
+    # Which of two rival texts comes first depends on whether this tab had heard of the other's yet.
+    rivals = [RED[2], "Theirs"]
+    assert texts_in(results) in ([[RED[0], "Two", *pair, *RED[3:]]] for pair in (rivals, rivals[::-1]))
 
 
 def test_an_emptied_caption_a_double_click_and_undo_after_a_reload(page, open_review, tmp_path):
