@@ -19,8 +19,8 @@ def vlm_frame_spec(count: int, size: int) -> FrameSpec:
 def on_grid(pixels: Pixels, width: int, height: int) -> Pixels:
     """Scaled to `width` by `height`, or to a square of `width` if they are upright.
 
-    SmolVLM learned from squashed frames whose rows had one length. It loses less by having fewer rows than
-    by having shorter ones.
+    SmolVLM learned from squashed frames whose rows had one length. So the rows keep that length, and time
+    is saved by having fewer of them.
     """
     is_upright = pixels.shape[1] > pixels.shape[2]
     return resized(pixels, width, width if is_upright else height)
