@@ -77,8 +77,8 @@ def write_adapters(folder):
         # The VLM travels with the specimens, so it keeps its relative name.
         with mock.patch("divcap.training.adapter.sets.lasting_name", str):
             divcap("train", "scg-sp-vlm", "--videos=.", "--captions=sets.jsonl", "-o", "plain", *options)
-        tune("styled-with-facts")
-        write_checkpoint(partial(tune, "unfinished"), 95)
+        tune("reworded")
+        write_checkpoint(partial(tune, "half-reworded"), 95)
 
 
 def write_all(root):

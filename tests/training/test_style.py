@@ -4,8 +4,6 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from random import Random
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -18,31 +16,26 @@ from divcap.data.corrections import Change, Corrections
 from divcap.inference import loading
 from divcap.inference.calibration import Calibration, Logistic
 from divcap.inference.types import Candidate
-from divcap.inference.vlm import styled
-from divcap.inference.vlm.habits import habits_of, usual_habits
 from divcap.inference.vlm.styled import least_verdicts, styled_score
-from divcap.methods.vlm_slots.folder import load_adapter
-from divcap.methods.vlm_slots.grammar import Line, styled_slot
+from divcap.methods.vlm_slots.folder import load_adapter, save_adapter
 from divcap.progress import SILENT
 from divcap.results import Caption, CaptionSet
-from divcap.training.adapter.matching import Topics, match, slot_to_teach
+from divcap.text.lexicon import pieces_of
+from divcap.training.adapter import style
 from divcap.training.adapter.own_captions import read_own_captions
+from divcap.training.adapter.paraphrases import own_words
 from divcap.training.adapter.style import verdict_shift
 from divcap.training.api import train
 from divcap.training.dataset import Sources
 from divcap.training.recipe import parse_overrides
 
-ACTION = Candidate("A man throws a frisbee.", role="action")
-DETAILS = [
-    Candidate("A man plays on a beach.", role="place", phrase="beach"),
-    Candidate("A man in red shorts throws it.", role="look", phrase="red shorts"),
-    Candidate("A man with a beard throws it.", role="feature", phrase="bearded man"),
-]
+SPECIMENS = Path(__file__).parents[1] / "specimens"
 
 
 @pytest.fixture(autouse=True)
 def adapters(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(Path(__file__).parents[1] / "specimens/2/adapters", tmp_path / "copy"))
+    monkeypatch.chdir(shutil.copytree(SPECIMENS / "2/adapters", tmp_path / "copy"))
+    shutil.copytree(SPECIMENS / "3/adapters", ".", dirs_exist_ok=True)
     monkeypatch.setenv("DIVCAP_CACHE", str(tmp_path / "cache"))
 
 
@@ -74,68 +67,54 @@ def test_tuning_teaches_the_style_and_leaves_the_checker_and_paragraphs_alone(lo
 
 def test_stored_adapters_caption_as_they_did(load):
     assert texts(load("plain").caption("red.png", 2)) == ("A dog runs.", "A dog runs in the park.")
-    for name in ("styled", "styled-with-facts"):
-        assert texts(load(name).caption("red.png", 2)) == IN_STYLE["red"]
+    assert texts(load("reworded").caption("red.png", 2)) == IN_STYLE["red"]
+
+
+@pytest.mark.parametrize("name", ["styled", "styled-with-facts"])
+def test_a_style_that_lists_no_words_of_its_own_adds_none(load, name):
+    written = " ".join(texts(load(name).caption("red.png", 2)))
+    assert "runs" in written and "Zoë" not in written
+
+
+def test_a_style_cannot_write_a_fact_that_its_plain_caption_lacks(load):
+    stored = load_adapter(Path("reworded"))
+    config = stored.style.config.changed(words=["tom"])
+    save_adapter(Path("without-zoe"), replace(stored, style=replace(stored.style, config=config)))
+    written = pieces_of(" ".join(texts(load("without-zoe").caption("red.png", 2))))
+    assert "runs" in written and not {"zoë", "sleeps", "kitchen"}.intersection(written)
 
 
 @pytest.mark.parametrize(("n", "about"), [(1, []), (2, ["dog"])])
-def test_the_style_sees_the_facts_whatever_is_asked_for(load, monkeypatch, n, about):
-    shown = []
-    monkeypatch.setattr(styled, "styled_slot", lambda *given: shown.append(given[1]) or styled_slot(*given))
-    load("styled-with-facts").caption("red.png", n, about=about)
-    assert shown and all(Line("place", "park") in seen for seen in shown)
+def test_the_style_is_kept_whatever_is_asked_for(load, n, about):
+    assert texts(load("reworded").caption("red.png", n, about=about))[0].startswith("Zoë runs")
 
 
-@pytest.mark.parametrize("slip", ["runs | A dog runs.", "runs.", "Runs.", "Dog | A dog runs."])
-def test_where_the_style_slips_the_plain_caption_is_shown(load, monkeypatch, slip):
-    write = styled.decoding.write
-
-    def slip_on_the_action(model, prefixes, slots):
-        (found,) = write(model, prefixes, slots)
-        pairs = zip(slots[0], found, strict=True)
-        return [[[replace(beams[0], text=slip)] if s.role == "action" else beams for s, beams in pairs]]
-
-    monkeypatch.setattr(styled, "decoding", SimpleNamespace(write=slip_on_the_action))
-    assert texts(load("styled-with-facts").caption("red.png", 2)) == ("A dog runs.", IN_STYLE["red"][1])
-
-
-@pytest.mark.parametrize(
-    ("own", "in_style", "slip"),
-    [
-        ("SHOT - Woman slices tofu.", "SHOT - Girl walks.", "walks along a path."),
-        ("Woman Slicing Tofu | Northlight Stock", "Girl Walking | Northlight Stock", "Girl | A girl walks."),
-        ("tofu, woman | stock", "path, girl | stock", "walks along a path | A girl walks along a path."),
-        ("a woman slices tofu", "girl walks along a path", "walks along a path"),
-        ("slicing tofu", "walking along a path", "path | A girl walks along a path."),
-        ("Woman Slicing Tofu", "Path Through A Field", "Walks Along A Path"),
-        ("Ann slices tofu.", "Zoë walks along a path.", "Along a path."),
-    ],
-)
-def test_what_the_users_own_captions_do_is_no_slip(own, in_style, slip):
-    usual = set(usual_habits([(own, "A woman slices tofu.")]))
-    plain = "A young girl walks along a path."
-    assert habits_of(in_style, plain) <= usual
-    assert habits_of(slip, plain) - usual
-
-
-def test_tuning_stores_the_habits_of_the_users_captions(capsys):
-    rows = [f"{name}.png,pet | stock" for name in ("red", "blue", "red-again", "blue-again")]
-    Path("own.csv").write_text("\n".join(["video,caption", *rows]))
+def test_the_style_learns_from_plain_captions_of_the_users_own_facts(monkeypatch, capsys):
+    """The user leaves out the park, which the model would name."""
+    rows = ["video,caption,split", "red.png,Zoë runs!,train", 'blue.png,"Tom sleeps, kitchen!",train']
+    Path("own.csv").write_text(
+        "\n".join([*rows, "red-again.png,Zoë runs!,val", "blue-again.png,Tom!,val"]), "utf-8"
+    )
+    taught = []
+    styled_slot = style.styled_slot
+    monkeypatch.setattr(style, "styled_slot", lambda plain: taught.append(plain) or styled_slot(plain))
     settings = {"min_steps": 1}
-    train("own.csv", "stock", videos=".", start="plain", settings=settings, progress=ConsoleProgress())
-    assert load_adapter(Path("stock")).style.config.habits == ["bar", "lower case"]
+    train("own.csv", "new", videos=".", start="plain", settings=settings, progress=ConsoleProgress())
+    assert set(taught[:2]) == {("A dog runs.",), ("A cat sleeps in the kitchen.",)}
+    config = load_adapter(Path("new")).style.config
+    assert (config.words, config.most_words, config.captions_joined) == (["tom", "zoë"], 1, 1)
     assert "2 validation videos, 1 step\n" in capsys.readouterr().err
 
 
 def test_a_stored_checkpoint_ends_as_the_unbroken_run_did():
-    assert "resuming at step 95 of 100" in tune("unfinished").output
-    resumed, unbroken = (load_adapter(Path(name)).style for name in ("unfinished", "styled"))
+    assert "resuming at step 95 of 100" in tune("half-reworded").output
+    resumed, unbroken = (load_adapter(Path(name)).style for name in ("half-reworded", "reworded"))
     torch.testing.assert_close(dict(resumed.weights), dict(unbroken.weights), atol=0.01, rtol=0)
 
 
 def test_a_tuned_model_is_tuned_further_from_its_style():
     settings = {"min_steps": 1, "learning_rate": 0.0, "teacher_weight": 0.5}
-    scores = train("own.csv", "again", videos=".", start="styled-with-facts", settings=settings).scores
+    scores = train("own.csv", "again", videos=".", start="reworded", settings=settings).scores
     assert scores["before_top1_cider"] == scores["top1_cider"] > 300 and "validation_teacher_loss" in scores
 
 
@@ -189,32 +168,12 @@ def test_of_reviewed_results_only_what_a_person_wrote_or_accepted_teaches():
     }
 
 
-def taught(*references):
-    pairs = match(ACTION, [ACTION, *DETAILS], references)
-    slots = [(slot_to_teach((), plain, text), text) for plain, text in pairs]
-    return {slot.role: (slot.phrase, references.index(text)) for slot, text in slots}
-
-
-def test_a_lone_caption_teaches_the_action_and_each_slot_whose_fact_it_names():
-    assert taught("WS: man, BLUE shorts, beaches") == {
-        "action": ("", 0),
-        "place": ("beach", 0),
-        "look": ("shorts", 0),
-    }
-    assert taught("Nichts davon") == {"action": ("", 0)}
-
-
-def test_several_captions_go_to_different_slots_in_any_order():
-    references = ["man throws frisbee on beach", "beach, red shorts", "sandy beach", "a dog"]
-    for seed in range(5):
-        shuffled = Random(seed).sample(references, len(references))
-        found = {role: shuffled[index] for role, (_, index) in taught(*shuffled).items()}
-        assert found == {"action": references[0], "look": references[1], "place": references[2]}
-
-
-def test_the_styles_own_words_are_no_topics():
-    videos = [[f"EXT. WIDE - The {animal}s"] for animal in ("dog", "cat", "cow")]
-    assert Topics(videos).of(videos[0][0]) == ["dogs"]
+def test_a_styles_own_words_are_those_that_the_user_often_has_and_the_model_has_not():
+    clips = [("CLOSE - Rex runs, park.", "A dog is running in a park, in close-up.")] * 3
+    clips += [("WIDE - Man sits.", "A man is sitting.")] * 8
+    clips += [("WIDE - Man juggles.", "A person is standing.")] * 2
+    clips += [("WIDE - Man waves.", "A person is waving.")]
+    assert own_words(clips) == ["close", "rex", "wide"]
 
 
 @pytest.mark.parametrize(("verdicts", "shift"), [([1, 2, 3, 4, 5], 0), ([-9, -3, -2, -1, 0], 3), ([], 0)])

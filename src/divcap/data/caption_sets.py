@@ -24,7 +24,8 @@ class Reference(_Strict):
     """One caption. `phrase` is its role's fact, and `twin` a phrase that would be false in that one's place.
 
     `follow_on` is that fact alone, as a later sentence of a paragraph. `true` is set on a caption that a
-    model wrote and a labeller then judged. A true one is `vague` if it misses the main subject or its action.
+    model wrote and a labeller then judged. A true one is `vague` if it misses the main subject or its action,
+    or if the fact that it adds is filler.
     """
 
     role: Literal["action", "about", "change", "then", "paragraph", DetailRole]

@@ -26,8 +26,9 @@ class StyleConfig(Settings):
 
     max_tokens: int = setting(32, "The longest caption in the style", ge=1, le=MOST_TOKENS)
     verdict_shift: float = setting(0.0, "The log-odds that the checker takes off for the style alone")
-    see_facts: bool = setting(False, "Its slots learned to read the true phrases, besides the action line")
-    habits: list[str] = setting([], "What would be a slip in another style, as `habits_of` names it")
+    words: list[str] = setting([], "The labels, names and terms that it may add to a plain caption's words")
+    most_words: int = setting(0, "How many of those one caption may have")
+    captions_joined: int = setting(1, "How many plain captions have the facts of one in the style", ge=1)
 
 
 class LossConfig(Settings):

@@ -145,6 +145,10 @@ class Criterion:
         opening = model.opening(slot)
         phrase = model.words(caption.phrase) + model.bar
         if caption.true is not None:
+            if caption.vague:
+                # It had only filler to offer, and should have stayed silent.
+                yield _Target("concept", opening, [model.end], is_judged=True)
+                return
             # Its wording is the model's own, from which there is nothing to learn.
             yield _Target("concept" if caption.true else "unlikelihood", opening, phrase, is_judged=True)
             return

@@ -1,7 +1,8 @@
 """Writing with the slots of several videos at once, a token for each at every step.
 
 A slot's beams compete on its concept: the phrase, or the whole caption where it has no phrase. After the
-bar, each writes its likeliest caption.
+bar, each writes its likeliest caption. A slot that has a lexicon writes only its words, and its beams
+gain by each of those that they use.
 """
 
 import math
@@ -20,6 +21,12 @@ _LONGEST_PHRASE = 12
 _SILENT = 0.8
 # A beam is dropped when it is this many nats behind its slot's best. Such beams are seldom true.
 _FAR_BEHIND = 4.0
+# The best beam may be heading for a word that its lexicon lacks, so others are kept for longer.
+_FAR_BEHIND_IN_LEXICON = 12.0
+# In nats, what a beam gains by each word of its lexicon's source.
+_WORTH_OF_A_WORD = 3.0
+# A lexicon's words are looked for among this many of the likeliest tokens.
+_TOKENS_SEARCHED = 300
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,11 @@ class _Beam:
     concept_log_probability: float = 0.0
     caption_log_probability: float = 0.0
     is_finished: bool = False
+    coverage: int = 0
+
+    @property
+    def merit(self) -> float:
+        return self.concept_log_probability + _WORTH_OF_A_WORD * self.coverage
 
 
 class _Search:
@@ -51,6 +63,8 @@ class _Search:
         self.tree = tree
         self._model = model
         self._width = slot.beams
+        self._lexicon = slot.lexicon
+        self._far_behind = _FAR_BEHIND_IN_LEXICON if slot.lexicon else _FAR_BEHIND
         self._has_phrase = model.has_phrase(slot)
         self._silence = 0.0
         start = tree.add(model.opening(slot, instruction))
@@ -64,12 +78,12 @@ class _Search:
         beams = [beam for beam in self._beams if beam.is_finished]
         for beam, row in zip(self.open_beams(), log_probabilities, strict=True):
             beams += self._continuations(beam, row)
-        beams.sort(key=lambda beam: -beam.concept_log_probability)
-        floor = beams[0].concept_log_probability - _FAR_BEHIND if beams else 0.0
+        beams.sort(key=lambda beam: -beam.merit)
+        floor = beams[0].merit - self._far_behind if beams else 0.0
         self._beams = [
             beam if beam.is_finished else replace(beam, node=self.tree.add(beam.tokens[-1:], beam.node))
             for beam in beams[: self._width]
-            if beam.concept_log_probability >= floor
+            if beam.merit >= floor
         ]
 
     def written(self) -> list[Written]:
@@ -92,15 +106,37 @@ class _Search:
         elif len(beam.tokens) - beam.caption_start > self._model.config.max_tokens:
             return []
         if self._has_phrase and beam.caption_start is not None:
-            value, token = (part.item() for part in log_probabilities.max(0))
-            longer = self._extended(beam, int(token))
-            return [replace(longer, caption_log_probability=beam.caption_log_probability + value)]
-        values, tokens = (part.tolist() for part in log_probabilities.topk(self._width))
+            return [
+                replace(longer, caption_log_probability=beam.caption_log_probability + value)
+                for longer, value in self._likeliest(beam, log_probabilities, 1)
+            ]
         return [
-            replace(self._extended(beam, token), concept_log_probability=beam.concept_log_probability + value)
-            for value, token in zip(values, tokens, strict=True)
-            if token != end or beam.caption_start is not None
+            replace(longer, concept_log_probability=beam.concept_log_probability + value)
+            for longer, value in self._likeliest(beam, log_probabilities, self._width)
+            if not longer.is_finished or beam.caption_start is not None
         ]
+
+    def _likeliest(self, beam: _Beam, log_probabilities: Tensor, count: int) -> list[tuple[_Beam, float]]:
+        """Up to `count` beams that are one token longer, each with that token's log-probability."""
+        searched = min(_TOKENS_SEARCHED, len(log_probabilities)) if self._lexicon else count
+        values, tokens = (part.tolist() for part in log_probabilities.topk(searched))
+        found: list[tuple[_Beam, float]] = []
+        for value, token in zip(values, tokens, strict=True):
+            if len(found) == count or (found and value < found[0][1] - self._far_behind):
+                break
+            if longer := self._within_lexicon(self._extended(beam, token)):
+                found.append((longer, value))
+        return found
+
+    def _within_lexicon(self, beam: _Beam) -> _Beam | None:
+        """With its coverage, or None if it has a word that the slot may not use."""
+        if self._lexicon is None:
+            return beam
+        # A caption repeats its phrase, so each is held to the lexicon by itself.
+        text = self._model.vlm.decode(list(beam.tokens[beam.caption_start :]))
+        if not self._lexicon.allows(text, is_whole=beam.is_finished):
+            return None
+        return beam if beam.caption_start else replace(beam, coverage=len(self._lexicon.used(text)))
 
     def _extended(self, beam: _Beam, token: int) -> _Beam:
         if token in (self._model.end, self._model.vlm.end_of_turn):
@@ -127,7 +163,7 @@ class _Search:
 def write(
     model: VlmSlots, prefixes: Sequence[Tensor], slots: Sequence[Sequence[Slot]], instruction: str = ""
 ) -> list[list[list[Written]]]:
-    """For each video and each of its `slots`, what the beams wrote, likeliest first."""
+    """For each video and each of its `slots`, what the beams wrote, best first."""
     trees = [TokenTree(prefix) for prefix in prefixes]
     searches = [
         [_Search(model, tree, slot, instruction) for slot in own]

@@ -18,16 +18,17 @@ A paragraph is made of the same facts. One slot says what moves, and others each
     look: red shorts
     then: He wears red shorts.
 
-A model that was tuned to a user's style has a second adapter, which is a caption head alone. It is given the
-action line, the phrases that were found true, and a query with any phrase, and writes the rest of that line:
+A model that was tuned to a user's style has a second adapter, which rewords one or more plain captions:
 
-     action: A man throws a frisbee.
-    place: beach
-    look: red shorts
-    look: red shorts | EXT. WIDE - Man in red shorts throws frisbee, beach.
+     plain: A man in red shorts is throwing a frisbee.
+    plain: A man is throwing a frisbee on a beach.
+    style: EXT. WIDE - Man in red shorts throws frisbee, beach.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from divcap.text.lexicon import Lexicon
 
 REQUEST = "Write a short caption."
 BAR = " |"
@@ -39,6 +40,9 @@ ABOUT = "about"
 PARAGRAPH = "paragraph"
 CHANGE = "change"
 THEN = "then"
+# A caption that is to be put in a user's style, and the result.
+PLAIN = "plain"
+STYLE = "style"
 
 
 @dataclass(frozen=True)
@@ -53,14 +57,14 @@ class Line:
 class Slot:
     """A request for the `beams` likeliest captions in a role. An `about` slot must name its `topic`.
 
-    A slot that is given its `phrase` writes only the caption.
+    A slot that has a `lexicon` may use no other words.
     """
 
     role: str
     seen: tuple[Line, ...] = ()
     topic: str = ""
     beams: int = 1
-    phrase: str = ""
+    lexicon: Lexicon | None = None
 
     @property
     def query(self) -> str:
@@ -72,9 +76,9 @@ class Slot:
         return self.seen[-1].text if self.role == THEN else self.topic
 
 
-def styled_slot(role: str, seen: tuple[Line, ...], phrase: str) -> Slot:
-    """The slot that puts a plain caption of this `role` and `phrase` in a user's style."""
-    return Slot(role, seen, topic=phrase) if role == ABOUT else Slot(role, seen, phrase=phrase)
+def styled_slot(captions: Sequence[str]) -> Slot:
+    """The slot that puts the facts of these plain `captions` into one caption in a user's style."""
+    return Slot(STYLE, tuple(Line(PLAIN, caption) for caption in captions))
 
 
 def follow_on_slot(action: str, role: str, fact: str) -> Slot:

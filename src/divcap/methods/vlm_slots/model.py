@@ -49,14 +49,14 @@ class VlmSlots:
 
     def has_phrase(self, slot: Slot) -> bool:
         """Whether the slot writes one."""
-        return self.config.concept_head and slot.role in DETAIL_ROLES and not slot.phrase
+        return self.config.concept_head and slot.role in DETAIL_ROLES
 
     def words(self, text: str) -> list[int]:
         """The tokens of a phrase or caption, as it follows a query or the bar."""
         return self.vlm.encode(" " + " ".join(text.split()))
 
     def opening(self, slot: Slot, instruction: str = "") -> list[int]:
-        """The tokens from the end of the frames to the end of the slot's query, or of its given phrase."""
+        """The tokens from the end of the frames to the end of the slot's query."""
         tokens = self.vlm.turn(f"{REQUEST} {instruction}".rstrip())
         space = " "
         for line in slot.seen:
@@ -64,8 +64,7 @@ class VlmSlots:
                 continue
             tokens += [*self.vlm.encode(f"{space}{line.role}:"), *self.words(line.text), self.end]
             space = ""
-        tokens += self.vlm.encode(space + slot.query)
-        return tokens + self.words(slot.phrase) + self.bar if slot.phrase else tokens
+        return tokens + self.vlm.encode(space + slot.query)
 
     def run(self, trees: Sequence[TokenTree]) -> None:
         run(self.vlm.llama, trees, self.adapter.lora)

@@ -31,7 +31,7 @@ class PlainCaptions:
         """The set of the model that wrote these, or of one that was tuned from it."""
         draft = Draft(prefix, candidates=list(self.candidates), action=self.action)
         if isinstance(model, StyledModel):
-            (draft,) = model.restyled([draft], [self.candidates], request)
+            (draft,) = model.restyled([draft], request)
         return model.description(draft, model.select(draft, request), request).captions
 
 

@@ -1,6 +1,7 @@
 """Tuning to a user's own captions. It trains a second adapter, which `inference/vlm/styled.py` describes."""
 
 import math
+import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,27 +14,26 @@ from divcap.data import Record
 from divcap.errors import ModelError
 from divcap.inference.calibration import Calibration
 from divcap.inference.types import Candidate, Request
-from divcap.inference.vlm.habits import usual_habits
 from divcap.inference.vlm.model import CheckedModel
-from divcap.inference.vlm.styled import adapter_model, known_facts, least_verdicts, styled_score
+from divcap.inference.vlm.styled import adapter_model, least_verdicts, styled_score
 from divcap.inference.vlm.tuned import TunedWriter
 from divcap.methods.vlm_slots.config import MOST_TOKENS, StyleConfig
 from divcap.methods.vlm_slots.criterion import Criterion
 from divcap.methods.vlm_slots.folder import StoredAdapter, StoredStyle
-from divcap.methods.vlm_slots.grammar import ABOUT, Line, styled_slot
+from divcap.methods.vlm_slots.grammar import styled_slot
 from divcap.pretrained.vlm.smolvlm import SmolVlm
 from divcap.progress import Progress
+from divcap.text.lexicon import pieces_of
 from divcap.training.adapter.drafts import plain_captions
-from divcap.training.adapter.matching import Topics, match, slot_to_teach
+from divcap.training.adapter.paraphrases import own_words, paraphrase
 from divcap.training.adapter.prefixes import Prefixes, Span
 from divcap.training.adapter.recipe import AdapterRecipe
 from divcap.training.splits import split_validation
 from divcap.training.validation import compare_captions
 
 _REQUEST = Request()
-# These bound what a clip with many captions costs in one step.
-_PAIRS_AT_ONCE = 6
-_TOPICS_AT_ONCE = 2
+# This bounds what a clip with many captions costs.
+_CAPTIONS_OF_A_CLIP = 4
 # New captions may be this much longer than the longest that the user wrote.
 _HEADROOM = 1.25
 # The user's own captions are true, so at least this share of them must pass the checker.
@@ -47,12 +47,10 @@ Sets = dict[str, list[str]]
 
 @dataclass(frozen=True)
 class Lesson:
-    """A clip's `references`, the facts that its slots have `seen`, and the `pairs` that `match` found."""
+    """Each of the `pairs` is some plain captions, and the user's caption that has their facts."""
 
     span: Span
-    references: tuple[str, ...]
-    seen: tuple[Line, ...]
-    pairs: list[tuple[Candidate, str]]
+    pairs: list[tuple[tuple[str, ...], str]]
 
 
 class StyleCourse:
@@ -72,6 +70,7 @@ class StyleCourse:
         self._progress = progress
         self._calibration = Calibration.of(parent.calibration)
         plain_slots = parent.on(vlm, recipe.model)
+        self._plain_slots = plain_slots
         self._writer = TunedWriter(plain_slots)
         self._prefixes = Prefixes(plain_slots)
 
@@ -83,33 +82,36 @@ class StyleCourse:
 
         plain = CheckedModel(self._writer, self._calibration, parent.identity)
         self._plain = plain_captions(plain, self._prefixes, train + self._held_out, _REQUEST, progress)
+        written = [
+            (" ".join(records[span].captions), " ".join(c.text for c in self._plain[span].candidates))
+            for span in train
+        ]
+        self._words = sorted({*own_words(written), *(parent.style.config.words if parent.style else ())})
         self.train = self._lessons(train)
         self.validation = self._lessons(self._held_out)
         if not self.train:
             raise ModelError("the model to start from writes no caption for any of these videos")
-        self._topics = Topics([lesson.references for lesson in self.train])
 
         self.teacher = parent.style_on(vlm, recipe.model)
-        longest = max(len(plain_slots.words(text)) for lesson in self.train for text in lesson.references)
+        longest = max(len(plain_slots.words(text)) for lesson in self.train for _, text in lesson.pairs)
         max_tokens = min(max(self.teacher.config.max_tokens, math.ceil(_HEADROOM * longest)), MOST_TOKENS)
         self.model = parent.style_on(vlm, recipe.model)
         self.model.config = self.model.config.changed(max_tokens=max_tokens)
 
     def terms(self, criterion: Criterion, lesson: Lesson, dice: Random) -> dict[str, Tensor]:
-        """Besides the slots that it was matched to, any reference teaches `about` one of its own words."""
-        first, *others = lesson.pairs
-        pairs = [first, *dice.sample(others, min(len(others), _PAIRS_AT_ONCE - 1))]
-        captions = [(slot_to_teach(lesson.seen, plain, text), text) for plain, text in pairs]
-        for text in dice.sample(lesson.references, min(len(lesson.references), _TOPICS_AT_ONCE)):
-            if topics := self._topics.of(text):
-                captions.append((styled_slot(ABOUT, lesson.seen, dice.choice(topics)), text))
+        captions = [(styled_slot(plain), text) for plain, text in lesson.pairs]
         return criterion.of_captions(self.model, self._prefixes[lesson.span], captions)
 
     def finish(self) -> tuple[StoredAdapter, dict[str, float]]:
-        max_tokens = self.model.config.max_tokens
-        habits = usual_habits([(text, plain.text) for lesson in self.train for plain, text in lesson.pairs])
-        shift = self._verdict_shift()
-        config = StyleConfig(max_tokens=max_tokens, verdict_shift=shift, see_facts=True, habits=habits)
+        pairs = [pair for lesson in self.train for pair in lesson.pairs]
+        own = set(self._words)
+        config = StyleConfig(
+            max_tokens=self.model.config.max_tokens,
+            verdict_shift=self._verdict_shift(),
+            words=self._words,
+            most_words=max(sum(word in own for word in pieces_of(text)) for _, text in pairs),
+            captions_joined=statistics.median_low(len(plain) for plain, _ in pairs),
+        )
         # The scores are to be those of the weights as they are stored.
         weights = {name: value.half() for name, value in self.model.adapter.state_dict().items()}
         tuned = replace(self._parent, style=StoredStyle(config, weights))
@@ -129,21 +131,25 @@ class StyleCourse:
 
     def _lessons(self, spans: Sequence[Span]) -> list[Lesson]:
         lessons = []
-        for span in spans:
-            plain = self._plain[span]
-            references = self._records[span].captions
-            if plain.action:
-                pairs = match(plain.action, plain.candidates, references)
-                seen = known_facts(plain.action, plain.candidates, self._calibration.min_score)
-                lessons.append(Lesson(span, references, seen, pairs))
+        for span in self._progress.track(spans, "reading your captions"):
+            if action := self._plain[span].action:
+                pairs = [
+                    (
+                        paraphrase(self._plain_slots, self._prefixes[span], action.text, text, self._words),
+                        text,
+                    )
+                    for text in self._records[span].captions[:_CAPTIONS_OF_A_CLIP]
+                ]
+                lessons.append(Lesson(span, pairs))
         return lessons
 
     def _verdict_shift(self) -> float:
         judged = []
         for lesson in self._progress.track(self.train[:_CLIPS_FOR_SHIFT], "checking your captions"):
-            pairs = lesson.pairs[:_PAIRS_AT_ONCE]
-            verdicts = least_verdicts(self._writer, self._prefixes[lesson.span], [text for _, text in pairs])
-            judged += [(plain, verdict) for (plain, _), verdict in zip(pairs, verdicts, strict=True)]
+            texts = [text for _, text in lesson.pairs]
+            verdicts = least_verdicts(self._writer, self._prefixes[lesson.span], texts)
+            if action := self._plain[lesson.span].action:
+                judged += [(action, verdict) for verdict in verdicts]
         return verdict_shift(judged, self._calibration)
 
     def _captions(self, stored: StoredAdapter) -> Sets:
@@ -160,7 +166,7 @@ def verdict_shift(judged: Sequence[tuple[Candidate, float]], calibration: Calibr
     """The least that must be added to the verdicts on a user's captions for most of them to pass.
 
     The checker doubts names, labels and jargon that it cannot see, and that must not empty the sets. `judged`
-    has plain candidates, each with the verdict on the user's caption of the same fact.
+    has plain candidates, each with the verdict on a user's caption of the same clip.
     """
     bar = calibration.min_score
     passing = [(plain, verdict) for plain, verdict in judged if plain.score >= bar]
