@@ -1,6 +1,7 @@
 """Two ways to make a pretrained VLM write a set of captions, each with the loss that teaches it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -64,7 +65,7 @@ class ConceptSlots:
     `captions` are the training captions, from which the concepts come.
     """
 
-    searches = {"one beam": 1}  # noqa: RUF012
+    searches = {"one beam": 1, "three beams": 3}  # noqa: RUF012
 
     def __init__(self, vlm: SmolVlm, captions: Sequence[str]) -> None:
         words = [tokenize(caption) for caption in captions]
@@ -90,7 +91,8 @@ class ConceptSlots:
     def write(self, model: VlmSlots, prefix: Tensor, search: str) -> list[str]:
         """In the order of the queries' probabilities."""
         queries = self._detect(model, TokenTree(prefix)).topk(min(SET_SIZE, len(self._concepts))).indices
-        (written,) = write(model, [prefix], [[self._slot(concept) for concept in queries.tolist()]])
+        slots = [replace(self._slot(concept), beams=self.searches[search]) for concept in queries.tolist()]
+        (written,) = write(model, [prefix], [slots])
         return [beams[0].text for beams in written if beams]
 
     def _slot(self, concept: int) -> Slot:

@@ -17,7 +17,14 @@ from divcap.inference.topics import not_found
 from divcap.inference.types import Candidate, Description, EncodedVideo, Request, Style, too_few
 from divcap.inference.vlm.checker import Checker
 from divcap.inference.vlm.concepts import Concepts
-from divcap.inference.vlm.paragraphs import camera_sentence, continued, joined, later_slots, with_sources
+from divcap.inference.vlm.paragraphs import (
+    camera_sentence,
+    continued,
+    facts_to_tell,
+    joined,
+    later_slots,
+    with_source,
+)
 from divcap.inference.vlm.selection import best, select
 from divcap.inference.vlm.subject import LOOK_ROLES, Subject, main_noun
 from divcap.inference.vlm.writer import INSTRUCTION, Seen, Writer
@@ -141,9 +148,13 @@ class CheckedModel(Generic[Seen]):
     def _later_sentences(self, drafts: Sequence[Draft[Seen]], request: Request) -> list[list[Candidate]]:
         """For each draft, checked and in their order: what moves, and a sentence for each of its facts."""
         seen = [draft.seen for draft in drafts]
-        slots = [later_slots(draft.action, draft.candidates) for draft in drafts]
+        facts = [facts_to_tell(draft.candidates) for draft in drafts]
+        slots = [later_slots(draft.action, own) for draft, own in zip(drafts, facts, strict=True)]
         written = self._writer.write(seen, slots, request.style.prompt)
-        sourced = [with_sources(own, draft.candidates) for draft, own in zip(drafts, written, strict=True)]
+        sourced = [
+            [with_source(sentence, own) for sentence in sentences]
+            for own, sentences in zip(facts, written, strict=True)
+        ]
         later = []
         for draft, checked in zip(drafts, self._checker.scored(seen, sourced), strict=True):
             draft.candidates += checked

@@ -1,6 +1,6 @@
 """Long captions: an opening caption, what moves, and a sentence for each further fact that has passed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from divcap.inference.types import Candidate
@@ -29,28 +29,32 @@ def camera_sentence(motion: str) -> Candidate:
     return Candidate(_CAMERA[motion], role="camera", score=1.0)
 
 
-def later_slots(action: Candidate | None, candidates: Sequence[Candidate]) -> list[Slot]:
-    """One for what moves, and one for each role's likeliest new fact."""
+def facts_to_tell(candidates: Sequence[Candidate]) -> dict[str, Candidate]:
+    """The caption of each role's likeliest new fact, by that fact."""
+    captions: list[Candidate] = []
+    for role in _ROLES:
+        if caption := best(c for c in candidates if c.role == role and adds_a_fact(c, captions)):
+            captions.append(caption)
+    return {caption.phrase or caption.text: caption for caption in captions}
+
+
+def later_slots(action: Candidate | None, facts: Mapping[str, Candidate]) -> list[Slot]:
+    """One for what moves, and one for each of the `facts`."""
     if action is None:
         return []
-    facts: list[Candidate] = []
-    for role in _ROLES:
-        if fact := best(c for c in candidates if c.role == role and adds_a_fact(c, facts)):
-            facts.append(fact)
     change = Slot(CHANGE, (Line(ACTION, action.text),), beams=_CHANGE_BEAMS)
-    return [change, *(follow_on_slot(action.text, fact.role, fact.phrase or fact.text) for fact in facts)]
+    return [change, *(follow_on_slot(action.text, caption.role, fact) for fact, caption in facts.items())]
 
 
-def with_sources(written: Sequence[Candidate], candidates: Sequence[Candidate]) -> list[Candidate]:
-    """A sentence that puts a fact into prose has the signals of the checked caption that stated it."""
-    sentences = []
-    for sentence in written:
-        source = best(c for c in candidates if sentence.phrase == (c.phrase or c.text))
-        if source and sentence.role == THEN:
-            signals = {**source.signals, "action_verdict": source.signals["verdict"]}
-            sentence = replace(sentence, signals=signals)
-        sentences.append(sentence)
-    return sentences
+def with_source(sentence: Candidate, facts: Mapping[str, Candidate]) -> Candidate:
+    """A sentence that puts a fact into prose has the signals of the checked caption that stated it.
+
+    It rests on that caption as a caption does on its action, and so takes its verdict in the action's place.
+    """
+    if sentence.role != THEN:
+        return sentence
+    signals = facts[sentence.phrase].signals
+    return replace(sentence, signals={**signals, "action_verdict": signals["verdict"]})
 
 
 def continued(opening: Candidate, sentences: Sequence[Candidate], min_score: float) -> list[Candidate]:

@@ -9,8 +9,8 @@ from divcap.modules.config import setting
 
 # These shape the weights, or what they were trained to read, so tuning cannot change them.
 _FIXED_BY_PARENT = ("vlm", "rank")
-# With fewer steps, a slot's phrase still slips into the place of a style's label.
-FOR_A_STYLE = {"min_steps": 160, "batch_size": 2, "learning_rate": 7e-4}
+# Thirty clips are soon learned by heart, so a style gets few steps, and small ones.
+FOR_A_STYLE = {"min_steps": 100, "batch_size": 2, "learning_rate": 5e-4}
 
 
 class AdapterRecipe(Config, LossConfig):
