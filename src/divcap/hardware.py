@@ -4,6 +4,8 @@ import ctypes
 import os
 import platform
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -47,6 +49,21 @@ def keep_few_kernels() -> None:
     # The second is the limit of torch's own cache, which holds on to the same kernels.
     for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(variable, str(_KERNELS_KEPT))
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """For work on a thread other than the one that will go on to run the model.
+
+    OpenMP keeps a team of threads for each thread that has used one. With two teams it has more threads than
+    there are cores, and then puts them to sleep between operations, of which a caption takes thousands.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def choose_device(name: str = "auto") -> torch.device:
