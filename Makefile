@@ -57,6 +57,10 @@ adapter: .venv/.installed-dev
 	set -e; parent=; for stage in $$(ls adapter/stages); do \
 		$(ADAPT) adapter/stages/$$stage/recipe.toml --captions adapter/stages/$$stage $$parent -o runs/adapter/$$stage; \
 		parent="--from runs/adapter/$$stage"; \
+		if [ $$stage = 4 ]; then \
+			$(BIN)/python adapter/average.py runs/adapter/2 runs/adapter/4 -o runs/adapter/mean; \
+			parent="--from runs/adapter/mean"; \
+		fi; \
 	done
 
 # The rest needs the research data: see docs/results.md.

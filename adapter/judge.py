@@ -33,7 +33,7 @@ from divcap.video import FrameSpec, sample_frames
 AT_ONCE = 12
 ACTION_BEAMS = 8
 # Each caption costs a question in training, so only some of each kind are judged.
-ACTIONS = 5
+ACTIONS = 6
 ROLES = 5
 FOLLOW_ONS = 1
 LINES_IN_A_FILE = 700
@@ -141,7 +141,7 @@ def merge(work: Path, stage: Path) -> None:
         item = json.loads((work / f"{name}.json").read_text())[number]
         for place, caption in enumerate(item["captions"], 1):
             caption["true"] = str(place) not in false.split()
-            if caption["true"] and caption["role"] == ACTION:
+            if caption["true"] and caption["role"] in (ACTION, *DETAIL_ROLES):
                 caption["vague"] = str(place) in vague.split()
         if item["captions"]:
             lines.append(ReferenceSet.model_validate(item).model_dump_json(exclude_defaults=True) + "\n")

@@ -24,7 +24,7 @@ SIGNALS = ("verdict", "action_verdict", "concept", "caption", "spoken")
 SIGNALS_OF_FAST = ("log_cider", "least_evidence", "mean_evidence", "coverage", "concepts", "length")
 # The share of val's passing captions that must be true at the default bar. A higher one would leave most
 # clips without a caption: docs/results.md has the figures.
-TRUE_SHARE = 0.83
+TRUE_SHARE = 0.85
 TRUE_SHARE_OF_FAST = 0.8
 # A paragraph has several later sentences, and one false one spoils it.
 TRUE_SHARE_OF_SENTENCES = 0.95

@@ -47,15 +47,18 @@ def checked(name: str, choices: Choices, clips: dict[str, Path], *, long: bool) 
     for group in _groups(clips, model.frame_specs(Style(long=long)), model.videos_at_once):
         videos = list(group.values())
         drafts = model.drafts(videos, request)
-        for clip, draft in zip(group, drafts, strict=True):
+        # With no bar, the slots also write about a doubtful action, as they do for a paragraph.
+        unbarred = model.drafts(videos, Request(_SET_SIZE, style=Style(min_score=0)))
+        for clip, draft, whole in zip(group, drafts, unbarred, strict=True):
             shown = model.description(draft, model.select(draft, request), request).captions
+            candidates = {c.text: c for c in [*whole.candidates, *draft.candidates]}.values()
             keep(name, clip, [[caption.text, caption.score] for caption in shown])
-            keep(f"{name}-filled", clip, list(map(_row, select(draft.candidates, _SET_SIZE, 0))))
-            keep(f"{store.CANDIDATES}-{name}", clip, [_row(c, with_signals=True) for c in draft.candidates])
+            keep(f"{name}-filled", clip, list(map(_row, select(whole.candidates, _SET_SIZE, 0))))
+            keep(f"{store.CANDIDATES}-{name}", clip, [_row(c, with_signals=True) for c in candidates])
         if not long:
             continue
         for clip, draft, own in zip(
-            group, drafts, model.paragraphs(drafts, videos, long_request), strict=True
+            group, unbarred, model.paragraphs(unbarred, videos, long_request), strict=True
         ):
             sentences = [c for c in draft.candidates if c.role in (CHANGE, THEN)]
             keep(f"{store.LONG}-{name}", clip, list(map(_row, own)))

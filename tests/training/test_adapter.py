@@ -19,6 +19,7 @@ from divcap.methods.vlm_slots.grammar import Line, Slot, truth_question
 from divcap.methods.vlm_slots.model import Adapter, VlmSlots
 from divcap.pretrained.kernels import Backend
 from divcap.pretrained.vlm.smolvlm import SmolVlm
+from divcap.pretrained.vlm.token_tree import TokenTree
 from divcap.training import loop
 from divcap.training.api import train
 from divcap.video import sample_frames
@@ -87,6 +88,26 @@ def test_judged_captions_teach_the_slots_to_be_complete_and_the_checker_what_is_
     assert written.text == complete
     (verdicts,) = TunedWriter(model).verdicts([prefix], [list(map(truth_question, marks))])
     assert [verdict > 0 for verdict in verdicts] == [True, True, False]
+
+
+def test_a_fact_that_was_judged_filler_teaches_its_slot_silence(data, tiny_vlm):
+    captions = [
+        {"role": "action", "text": "A dog runs."},
+        {"role": "place", "phrase": "park", "text": "A dog runs in the park.", "true": True},
+        {"role": "manner", "phrase": "on foot", "text": "A dog runs on foot.", "true": True, "vague": True},
+    ]
+    (data / "sets.jsonl").write_text(
+        json.dumps({"video": "red.png", "captions": captions, "complete": False})
+    )
+    stored = load_adapter(train_tiny(data, tiny_vlm, min_steps=60, learning_rate=0.02, batch_size=1))
+    model = stored.on(SmolVlm(tiny_vlm, Backend.choose("cpu")))
+    tree = TokenTree(model.prefix(sample_frames(data / "red.png", model.frame_spec).pixels))
+    ends = [
+        tree.add(model.opening(Slot(role, (Line("action", "A dog runs."),)))) for role in ("place", "manner")
+    ]
+    model.run([tree])
+    place, manner = model.next_token(torch.stack([tree.states[end] for end in ends]))[:, model.end].exp()
+    assert place < 0.2 < 0.5 < manner
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one(data, tiny_vlm, monkeypatch):

@@ -23,7 +23,7 @@ from divcap.results import Caption, CaptionSet
 from divcap.text.lexicon import pieces_of
 from divcap.training.adapter import style
 from divcap.training.adapter.own_captions import read_own_captions
-from divcap.training.adapter.paraphrases import own_words
+from divcap.training.adapter.paraphrases import own_words, without_details
 from divcap.training.adapter.style import verdict_shift
 from divcap.training.api import train
 from divcap.training.dataset import Sources
@@ -173,7 +173,26 @@ def test_a_styles_own_words_are_those_that_the_user_often_has_and_the_model_has_
     clips += [("WIDE - Man sits.", "A man is sitting.")] * 8
     clips += [("WIDE - Man juggles.", "A person is standing.")] * 2
     clips += [("WIDE - Man waves.", "A person is waving.")]
+    clips += [("WIDE - Man in blue sits.", "A man is sitting.")] * 3
+    clips += [("WIDE - Man sits.", "A man is sitting on a blue chair.")] * 2
     assert own_words(clips) == ["close", "rex", "wide"]
+
+
+@pytest.mark.parametrize(
+    ("whole", "bare"),
+    [
+        ("WIDE - Man splits log with axe, forest.", "WIDE - Man splits log."),
+        ("WIDE - Man with glasses smiles, curtains behind.", "WIDE - Man with glasses smiles."),
+        ("Men Talking In A Studio | Stock", "Men Talking | Stock"),
+        ("man, splitting log, axe, forest", "man, splitting log"),
+        ("A dog runs. It has a tail, and spots!", "A dog runs!"),
+        ("WIDE - Women dance.", ""),
+        ("WIDE", ""),
+        ("", ""),
+    ],
+)
+def test_a_caption_without_its_details_keeps_its_labels(whole, bare):
+    assert without_details(whole, ["wide", "stock"]) == bare
 
 
 @pytest.mark.parametrize(("verdicts", "shift"), [([1, 2, 3, 4, 5], 0), ([-9, -3, -2, -1, 0], 3), ([], 0)])

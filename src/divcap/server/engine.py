@@ -64,9 +64,9 @@ class CaptionEngine:
         """Load the image encoder now, so that a missing one stops the start and no request waits for it."""
         from divcap.hardware import single_threaded  # It imports torch, which a review does without.
 
-        spec = self.captioner.frame_spec
-        pixels = np.zeros((1, spec.height, spec.width, 3), np.uint8)
         with single_threaded():
+            spec = self.captioner.frame_spec
+            pixels = np.zeros((1, spec.height, spec.width, 3), np.uint8)
             self.captioner.caption_frames(Frames(pixels, (0.0,), 0.0, 1.0), 1)
 
     def caption_file(

@@ -22,7 +22,7 @@ def pieces_of(text: str) -> list[str]:
 
 
 class Lexicon:
-    """The words of `source`, each as often as it has them, and up to `most_spare` of the `spare` ones.
+    """The words of `source`, each as often as it has them, and up to `most_spare` different `spare` ones.
 
     A verb may take any of its forms. A word never gains a final "s", as "dog" must not become "dogs".
     """
@@ -57,12 +57,12 @@ class Lexicon:
 
     def _has(self, words: Sequence[str]) -> bool:
         stock = self._stock.copy()
-        spare_left = self._most_spare
+        spent: set[str] = set()
         for word in words:
             if stock[self._origins.get(word, "")]:
                 stock[self._origins[word]] -= 1
-            elif word in self._spare and spare_left:
-                spare_left -= 1
+            elif word in self._spare and word not in spent and len(spent) < self._most_spare:
+                spent.add(word)
             elif word not in self._free:
                 return False
         return True

@@ -73,6 +73,13 @@ def test_if_nothing_passes_the_best_is_shown_as_doubtful(load, video, scripted_v
     )
 
 
+def test_no_fact_is_sought_for_a_doubtful_action_unless_the_bar_is_lowered(load, video, scripted_vlm):
+    scripted_vlm.false.add("dog")
+    load().caption(video)
+    assert not any("park" in prompt.text for prompt in scripted_vlm.asked)
+    assert "A dog runs in a park." in texts(load(min_score=0).caption(video, 7))
+
+
 def test_steering_takes_phrases_and_reports_absence(load, video):
     result = load().caption(video, 3, about=["a red car", "elephant"])
     assert result.captions and all("red car" in text for text in texts(result))

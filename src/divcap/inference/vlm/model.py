@@ -37,6 +37,8 @@ from divcap.video.quality.camera import CAMERA_FRAMES, camera_motion
 _ACTION_BEAMS = 8
 # Where a set comes out short, the slots try again with at least this many phrases each.
 _SECOND_TRY_BEAMS = 3
+# Where fewer captions than this have passed, the slots' less likely phrases hardly ever do.
+_WORTH_A_SECOND_TRY = 3
 _MOST_BEAMS = 25
 
 
@@ -107,10 +109,13 @@ class CheckedModel(Generic[Seen]):
         self._settle_actions(drafts, request)
         if request.style.subject:
             self._settle_subjects(drafts, request)
-        if request.n > 1 or request.style.long:
+        if request.style.long:
             self._add_details(drafts, request, beams=1)
-        # Where not one caption has passed, the action is in doubt, and more details would share its fate.
-        short = [draft for draft in drafts if 0 < len(self.select(draft, request)) < request.n]
+        elif request.n > 1:
+            # A caption that adds a fact to a doubtful action is doubtful too.
+            self._add_details([draft for draft in drafts if self.select(draft, request)], request, beams=1)
+        least = max(min(_WORTH_A_SECOND_TRY, request.n - 1), 1)
+        short = [draft for draft in drafts if least <= len(self.select(draft, request)) < request.n]
         beams = min(max(math.ceil(request.n / 3), _SECOND_TRY_BEAMS), _MOST_BEAMS)
         self._add_details(short, request, beams)
         return drafts

@@ -4,6 +4,7 @@ The model's own captions of the clip would not do. They state other facts than t
 learns from them learns to change facts. So the slots write again, held to the words of the user's caption.
 """
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
@@ -14,30 +15,39 @@ from divcap.inference.vlm.subject import main_noun
 from divcap.methods.vlm_slots import decoding
 from divcap.methods.vlm_slots.grammar import ACTION, Line, Slot
 from divcap.methods.vlm_slots.model import VlmSlots
-from divcap.text.clauses import lemma, words_of
+from divcap.text.clauses import clause_spans, content_lemmas, lemma, words_of
 from divcap.text.lexicon import Lexicon, pieces_of
 
 _ACTION_BEAMS = 6
 _DETAIL_BEAMS = 2
 # A style's own word is in the captions of this many clips, or of a quarter of them if that is fewer.
 _LEAST_CLIPS = 3
+_WORDS_OF_AN_ACTION = 2
 
 
 def own_words(clips: Sequence[tuple[str, str]]) -> list[str]:
-    """The labels, names and terms of a style: words that the user often has where the model mostly has not.
+    """The labels, names and terms of a style: words that the user has over twice as often as the model.
 
     Each of the `clips` is all that the user wrote of it, and all that the model did.
     """
-    used: Counter[str] = Counter()
-    missed: Counter[str] = Counter()
-    for theirs, plain in clips:
-        words = set(words_of(theirs))
-        known = set(map(lemma, words_of(plain)))
-        used.update(words)
-        missed.update(word for word in words if lemma(word) not in known)
+    theirs = Counter(word for text, _ in clips for word in set(words_of(text)))
+    models = Counter(word for _, text in clips for word in set(map(lemma, words_of(text))))
     least = min(_LEAST_CLIPS, len(clips) / 4)
-    own = [word for word, count in missed.items() if count >= least and count > used[word] / 2]
+    own = [word for word, count in theirs.items() if count >= least and count > 2 * models[lemma(word)]]
     return sorted(set(pieces_of(" ".join(own))))
+
+
+def without_details(reference: str, style_words: Collection[str]) -> str:
+    """`reference` with only its first clauses and any closing label, or nothing if that is all it has.
+
+    People seldom write a bare action. A style that has never seen one pads it out with nonsense.
+    """
+    facts = [word for word in re.finditer(r"[^\W_]+", reference) if word[0].lower() not in style_words]
+    for _, end in clause_spans(reference) if facts else ():
+        kept = " ".join(word[0] for word in facts if word.end() <= end)
+        if len(content_lemmas(kept)) >= _WORDS_OF_AN_ACTION and end < facts[-1].start():
+            return reference[:end].rstrip(".,;:") + reference[facts[-1].end() :]
+    return ""
 
 
 def paraphrase(

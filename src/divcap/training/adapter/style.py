@@ -25,7 +25,7 @@ from divcap.pretrained.vlm.smolvlm import SmolVlm
 from divcap.progress import Progress
 from divcap.text.lexicon import pieces_of
 from divcap.training.adapter.drafts import plain_captions
-from divcap.training.adapter.paraphrases import own_words, paraphrase
+from divcap.training.adapter.paraphrases import own_words, paraphrase, without_details
 from divcap.training.adapter.prefixes import Prefixes, Span
 from divcap.training.adapter.recipe import AdapterRecipe
 from divcap.training.splits import split_validation
@@ -43,14 +43,19 @@ _CLIPS_FOR_SHIFT = 100
 _EXAMPLES_SHOWN = 3
 
 Sets = dict[str, list[str]]
+Pair = tuple[tuple[str, ...], str]
 
 
 @dataclass(frozen=True)
 class Lesson:
-    """Each of the `pairs` is some plain captions, and the user's caption that has their facts."""
+    """Each of the `pairs` is some plain captions, and the user's caption that has their facts.
+
+    The `bare_pairs` are the same for those captions without their details.
+    """
 
     span: Span
-    pairs: list[tuple[tuple[str, ...], str]]
+    pairs: list[Pair]
+    bare_pairs: list[Pair]
 
 
 class StyleCourse:
@@ -99,7 +104,7 @@ class StyleCourse:
         self.model.config = self.model.config.changed(max_tokens=max_tokens)
 
     def terms(self, criterion: Criterion, lesson: Lesson, dice: Random) -> dict[str, Tensor]:
-        captions = [(styled_slot(plain), text) for plain, text in lesson.pairs]
+        captions = [(styled_slot(plain), text) for plain, text in lesson.pairs + lesson.bare_pairs]
         return criterion.of_captions(self.model, self._prefixes[lesson.span], captions)
 
     def finish(self) -> tuple[StoredAdapter, dict[str, float]]:
@@ -109,7 +114,7 @@ class StyleCourse:
             max_tokens=self.model.config.max_tokens,
             verdict_shift=self._verdict_shift(),
             words=self._words,
-            most_words=max(sum(word in own for word in pieces_of(text)) for _, text in pairs),
+            most_words=max(len(own.intersection(pieces_of(text))) for _, text in pairs),
             captions_joined=statistics.median_low(len(plain) for plain, _ in pairs),
         )
         # The scores are to be those of the weights as they are stored.
@@ -133,15 +138,18 @@ class StyleCourse:
         lessons = []
         for span in self._progress.track(spans, "reading your captions"):
             if action := self._plain[span].action:
-                pairs = [
-                    (
-                        paraphrase(self._plain_slots, self._prefixes[span], action.text, text, self._words),
-                        text,
-                    )
-                    for text in self._records[span].captions[:_CAPTIONS_OF_A_CLIP]
-                ]
-                lessons.append(Lesson(span, pairs))
+                texts = self._records[span].captions[:_CAPTIONS_OF_A_CLIP]
+                bare = [short for text in texts if (short := without_details(text, self._words))]
+                lessons.append(
+                    Lesson(span, self._pairs(span, action, texts), self._pairs(span, action, bare))
+                )
         return lessons
+
+    def _pairs(self, span: Span, action: Candidate, texts: Sequence[str]) -> list[Pair]:
+        prefix = self._prefixes[span]
+        return [
+            (paraphrase(self._plain_slots, prefix, action.text, text, self._words), text) for text in texts
+        ]
 
     def _verdict_shift(self) -> float:
         judged = []
