@@ -28,7 +28,7 @@ TRUE_SHARE = 0.85
 TRUE_SHARE_OF_FAST = 0.8
 # A paragraph has several later sentences, and one false one spoils it.
 TRUE_SHARE_OF_SENTENCES = 0.95
-BARS_SHOWN = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9)
+BARS_SHOWN = (0.0, 0.5, 0.6, 0.7, 0.75, 0.8, 0.9)
 REFUSED_SHARE = 0.9
 NEAR_MISS_STEP = 10
 FOLDS = 5
