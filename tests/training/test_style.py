@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -16,7 +17,9 @@ from divcap.data.corrections import Change, Corrections
 from divcap.inference import loading
 from divcap.inference.calibration import Calibration, Logistic
 from divcap.inference.types import Candidate
+from divcap.inference.vlm import styled
 from divcap.inference.vlm.styled import least_verdicts, styled_score
+from divcap.methods.vlm_slots.decoding import Written
 from divcap.methods.vlm_slots.folder import load_adapter, save_adapter
 from divcap.progress import SILENT
 from divcap.results import Caption, CaptionSet
@@ -82,6 +85,21 @@ def test_a_style_cannot_write_a_fact_that_its_plain_caption_lacks(load):
     save_adapter(Path("without-zoe"), replace(stored, style=replace(stored.style, config=config)))
     written = pieces_of(" ".join(texts(load("without-zoe").caption("red.png", 2))))
     assert "runs" in written and not {"zoë", "sleeps", "kitchen"}.intersection(written)
+
+
+def test_a_caption_of_all_facts_settles_a_label_on_which_a_videos_captions_differ(load, monkeypatch):
+    def write(model, prefixes, slots):
+        """Tom for the bare action if he may be named, and otherwise Zoë."""
+
+        def reworded(slot):
+            if any("park" in line.text for line in slot.seen):
+                return "Zoë runs, park!"
+            return "Tom runs!" if slot.lexicon.allows("Tom runs!", is_whole=True) else "Zoë runs!"
+
+        return [[[Written(reworded(slot), "", 0.0, 0.0, 0.0)] for slot in own] for own in slots]
+
+    monkeypatch.setattr(styled, "decoding", SimpleNamespace(write=write))
+    assert texts(load("reworded").caption("red.png", 2)) == IN_STYLE["red"]
 
 
 @pytest.mark.parametrize(("n", "about"), [(1, []), (2, ["dog"])])

@@ -5,7 +5,7 @@ cannot damage any of that. The style's adapter then rewords the chosen ones, wit
 style's own, and the results are checked too.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from torch import Tensor
@@ -24,11 +24,13 @@ from divcap.methods.vlm_slots.grammar import Slot, styled_slot, truth_question
 from divcap.methods.vlm_slots.model import VlmSlots
 from divcap.pretrained.vlm.smolvlm import SmolVlm
 from divcap.text.clauses import content_lemmas, split_sentences, words_of
-from divcap.text.lexicon import Lexicon
+from divcap.text.lexicon import Lexicon, pieces_of
 
 # A shorter "sentence", such as "EXT." or "Take 2.", is a label and claims nothing by itself.
 _WORDS_OF_A_CLAIM = 5
 _BEAMS = 4
+
+Beams = list[decoding.Written]
 
 
 def adapter_model(stored: StoredAdapter, vlm: SmolVlm, config: Config) -> CheckedModel[Tensor]:
@@ -89,23 +91,45 @@ class StyledModel(CheckedModel[Tensor]):
             self.select(draft, request) or list(filter(None, [best(draft.candidates)])) for draft in plain
         ]
         sources = [[c for c in own if c.role != INSTRUCTION] for own in chosen]
-        slots = [[self._slot(source, own) for source in own] for own in sources]
+        slots = [
+            [self._slot(self._joined(source, own), self._config.words) for source in own] for own in sources
+        ]
         written = decoding.write(self._style, [draft.seen for draft in plain], slots)
-        return [self._in_style(*video) for video in zip(plain, sources, written, strict=True)]
+        return [
+            self._in_style(draft, own, self._agreeing(draft.seen, own, found))
+            for draft, own, found in zip(plain, sources, written, strict=True)
+        ]
 
-    def _slot(self, source: Candidate, chosen: Sequence[Candidate]) -> Slot:
+    def _agreeing(self, video: Tensor, sources: Sequence[Candidate], written: list[Beams]) -> list[Beams]:
+        """What was `written`, or if its labels differ, the same again with one of them.
+
+        A label such as "CLOSE" is about the whole video, so a caption of all its facts settles which it is.
+        """
+        labels = {self._own_words(beams[0].text) for beams in written if beams}
+        if len(labels) < 2:
+            return written
+        ((of_all,),) = decoding.write(self._style, [video], [[self._slot(sources, self._config.words)]])
+        if not of_all or (label := self._own_words(of_all[0].text)) not in labels:
+            return written
+        slots = [self._slot(self._joined(source, sources), label) for source in sources]
+        return decoding.write(self._style, [video], [slots])[0]
+
+    def _own_words(self, text: str) -> frozenset[str]:
+        return frozenset(pieces_of(text)).intersection(self._config.words)
+
+    def _joined(self, source: Candidate, chosen: Sequence[Candidate]) -> list[Candidate]:
         """A style that states several facts at once takes the others from the likeliest `chosen` captions."""
         others = [c for c in chosen if c.role in DETAIL_ROLES and c.role != source.role]
         others.sort(key=lambda candidate: -candidate.score)
-        captions = [c.text for c in [source, *others][: self._config.captions_joined]]
-        lexicon = Lexicon(" ".join(captions), self._config.words, self._config.most_words)
+        return [source, *others][: self._config.captions_joined]
+
+    def _slot(self, plain: Sequence[Candidate], words: Iterable[str]) -> Slot:
+        captions = [candidate.text for candidate in plain]
+        lexicon = Lexicon(" ".join(captions), words, self._config.most_words)
         return replace(styled_slot(captions), beams=_BEAMS, lexicon=lexicon)
 
     def _in_style(
-        self,
-        plain: Draft[Tensor],
-        sources: Sequence[Candidate],
-        written: Sequence[Sequence[decoding.Written]],
+        self, plain: Draft[Tensor], sources: Sequence[Candidate], written: Sequence[Beams]
     ) -> Draft[Tensor]:
         """With what was `written` for each of its `sources`, checked."""
         draft = replace(plain, candidates=[c for c in plain.candidates if c.role == INSTRUCTION])
