@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from divcap.text.dictionary import verb_forms
 from divcap.text.function_words import CANNOT_END, FUNCTION_WORDS, word_set
 
+# A run of letters and digits. Hyphens part them, as a style may join or split "T-shirt".
+PIECE = re.compile(r"[^\W_]+")
 # These join facts and state none. Other function words, such as "two" and "not", do.
 _JOINERS = word_set(
     "a an the is are and with of in on at to by from for as while behind it its his her their him them s"
@@ -17,8 +19,8 @@ _HALF_A_LETTER = "\ufffd"
 
 
 def pieces_of(text: str) -> list[str]:
-    """Its runs of letters and digits, in lower case."""
-    return re.findall(r"[^\W_]+", text.lower())
+    """In lower case."""
+    return PIECE.findall(text.lower())
 
 
 class Lexicon:

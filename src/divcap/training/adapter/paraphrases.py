@@ -4,7 +4,6 @@ The model's own captions of the clip would not do. They state other facts than t
 learns from them learns to change facts. So the slots write again, held to the words of the user's caption.
 """
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
@@ -16,7 +15,7 @@ from divcap.methods.vlm_slots import decoding
 from divcap.methods.vlm_slots.grammar import ACTION, Line, Slot
 from divcap.methods.vlm_slots.model import VlmSlots
 from divcap.text.clauses import clause_spans, content_lemmas, lemma, words_of
-from divcap.text.lexicon import Lexicon, pieces_of
+from divcap.text.lexicon import PIECE, Lexicon, pieces_of
 
 _ACTION_BEAMS = 6
 _DETAIL_BEAMS = 2
@@ -42,7 +41,7 @@ def without_details(reference: str, style_words: Collection[str]) -> str:
 
     People seldom write a bare action. A style that has never seen one pads it out with nonsense.
     """
-    facts = [word for word in re.finditer(r"[^\W_]+", reference) if word[0].lower() not in style_words]
+    facts = [word for word in PIECE.finditer(reference) if word[0].lower() not in style_words]
     for _, end in clause_spans(reference) if facts else ():
         kept = " ".join(word[0] for word in facts if word.end() <= end)
         if len(content_lemmas(kept)) >= _WORDS_OF_AN_ACTION and end < facts[-1].start():

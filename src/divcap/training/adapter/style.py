@@ -50,10 +50,11 @@ Pair = tuple[tuple[str, ...], str]
 class Lesson:
     """Each of the `pairs` is some plain captions, and the user's caption that has their facts.
 
-    The `bare_pairs` are the same for those captions without their details.
+    The `bare_pairs` are the same for those captions without their details. `action` is the model's own.
     """
 
     span: Span
+    action: Candidate
     pairs: list[Pair]
     bare_pairs: list[Pair]
 
@@ -74,10 +75,9 @@ class StyleCourse:
         self._records = records
         self._progress = progress
         self._calibration = Calibration.of(parent.calibration)
-        plain_slots = parent.on(vlm, recipe.model)
-        self._plain_slots = plain_slots
-        self._writer = TunedWriter(plain_slots)
-        self._prefixes = Prefixes(plain_slots)
+        self._plain_slots = parent.on(vlm, recipe.model)
+        self._writer = TunedWriter(self._plain_slots)
+        self._prefixes = Prefixes(self._plain_slots)
 
         # Too few clips are refused before any is decoded.
         _split(records, recipe, path)
@@ -98,7 +98,7 @@ class StyleCourse:
             raise ModelError("the model to start from writes no caption for any of these videos")
 
         self.teacher = parent.style_on(vlm, recipe.model)
-        longest = max(len(plain_slots.words(text)) for lesson in self.train for _, text in lesson.pairs)
+        longest = max(len(self.teacher.words(text)) for lesson in self.train for _, text in lesson.pairs)
         max_tokens = min(max(self.teacher.config.max_tokens, math.ceil(_HEADROOM * longest)), MOST_TOKENS)
         self.model = parent.style_on(vlm, recipe.model)
         self.model.config = self.model.config.changed(max_tokens=max_tokens)
@@ -141,7 +141,7 @@ class StyleCourse:
                 texts = self._records[span].captions[:_CAPTIONS_OF_A_CLIP]
                 bare = [short for text in texts if (short := without_details(text, self._words))]
                 lessons.append(
-                    Lesson(span, self._pairs(span, action, texts), self._pairs(span, action, bare))
+                    Lesson(span, action, self._pairs(span, action, texts), self._pairs(span, action, bare))
                 )
         return lessons
 
@@ -156,8 +156,7 @@ class StyleCourse:
         for lesson in self._progress.track(self.train[:_CLIPS_FOR_SHIFT], "checking your captions"):
             texts = [text for _, text in lesson.pairs]
             verdicts = least_verdicts(self._writer, self._prefixes[lesson.span], texts)
-            if action := self._plain[lesson.span].action:
-                judged += [(action, verdict) for verdict in verdicts]
+            judged += [(lesson.action, verdict) for verdict in verdicts]
         return verdict_shift(judged, self._calibration)
 
     def _captions(self, stored: StoredAdapter) -> Sets:
